@@ -1,0 +1,1 @@
+"""Geometry families, the gated residual and attention with it."""

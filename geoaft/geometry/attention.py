@@ -1,0 +1,168 @@
+"""Attention with a score term, by the fastest path that is right for its form."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
+from geoaft.geometry.term import ScoreTerm, check_mask, full_precision
+from geoaft.kernels import on_cpu_kernel
+from geoaft.kernels.context import Context
+
+_BLOCK_PAIRS = 2**21
+"""The general path holds the scores of this many query-key pairs at once, over all heads."""
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    residual: ScoreTerm,
+    mask: Tensor | None = None,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+    dropout: float = 0.0,
+) -> Tensor:
+    """softmax(scale · q·k + bias + residual) · v, for (batch, heads, tokens, ·) tensors.
+
+    `mask` is boolean, True where a query may attend; it and `bias` broadcast to (batch, heads,
+    queries, keys). With `is_causal`, query i also sees no key after the i-th, as in PyTorch. A
+    query with no valid key gives zeros. `scale` is 1/√head_dim by default.
+    """
+    context = _context(q, k, mask, is_causal, scale, bias, dropout)
+    if v.shape[:3] != k.shape[:3]:
+        raise ValueError(
+            f"v must have k's batch, heads and tokens: {tuple(v.shape)}, {tuple(k.shape)}"
+        )
+    with full_precision(q, k) as (wide_q, wide_k):
+        form = residual.form(wide_q, wide_k)
+        if isinstance(form, Bilinear):
+            return _by_sdpa(q, k, v, form, context)
+        if isinstance(form, Norm) and not (bias is not None and bias.requires_grad):
+            if on_cpu_kernel(form.u):
+                from geoaft.kernels.cpu_attention import lp_attention
+
+                return lp_attention(q, k, v, form.u, form.v, form.p, form.weight, context)
+        return _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context).to(q.dtype)
+
+
+def attention_weights(
+    q: Tensor,
+    k: Tensor,
+    residual: ScoreTerm,
+    mask: Tensor | None = None,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """The (batch, heads, queries, keys) weights that `attention` averages the values with."""
+    context = _context(q, k, mask, is_causal, scale, bias, 0.0)
+    with full_precision(q, k) as (wide_q, wide_k):
+        return _weights(wide_q, wide_k, residual.form(wide_q, wide_k), context, 0).to(q.dtype)
+
+
+def _context(
+    q: Tensor,
+    k: Tensor,
+    mask: Tensor | None,
+    is_causal: bool,
+    scale: float | None,
+    bias: Tensor | None,
+    dropout: float,
+) -> Context:
+    check_mask(mask)
+    if q.dim() != 4 or k.dim() != 4 or q.shape[:2] != k.shape[:2] or q.shape[3] != k.shape[3]:
+        raise ValueError(
+            "q and k must be (batch, heads, tokens, head_dim), equal except in tokens; "
+            f"got {tuple(q.shape)} and {tuple(k.shape)}"
+        )
+    if not 0 <= dropout < 1:
+        raise ValueError(f"dropout must be in [0, 1); got {dropout}")
+    shape = (*q.shape[:3], k.shape[2])
+    return Context(
+        q.shape[-1] ** -0.5 if scale is None else scale,
+        _four_axes("mask", mask, shape),
+        _four_axes("bias", bias, shape),
+        is_causal,
+        dropout,
+    )
+
+
+def _four_axes(name: str, tensor: Tensor | None, shape: tuple[int, ...]) -> Tensor | None:
+    if tensor is None:
+        return None
+    tensor = tensor[(None,) * (4 - tensor.dim())]
+    if tensor.dim() > 4 or any(
+        n not in (1, full) for n, full in zip(tensor.shape, shape, strict=True)
+    ):
+        raise ValueError(f"{name} of shape {tuple(tensor.shape)} does not broadcast to {shape}")
+    return tensor
+
+
+def _rows(tensor: Tensor | None, first: int, count: int) -> Tensor | None:
+    return tensor if tensor is None or tensor.shape[2] == 1 else tensor[:, :, first : first + count]
+
+
+def _visible(context: Context, q: Tensor, k: Tensor, first: int) -> Tensor | None:
+    """The mask of the queries q, which start at row `first`, with causality written into it."""
+    mask = _rows(context.mask, first, q.shape[2])
+    if not context.is_causal:
+        return mask
+    causal = q.new_ones(1, 1, q.shape[2], k.shape[2], dtype=torch.bool).tril(first)
+    return causal if mask is None else mask & causal
+
+
+def _weights(q: Tensor, k: Tensor, form: Form, context: Context, first: int) -> Tensor:
+    scores = (q * context.scale) @ k.mT + form.scores()
+    if (bias := _rows(context.bias, first, q.shape[2])) is not None:
+        scores = scores + bias
+    if (mask := _visible(context, q, k, first)) is not None:
+        scores = scores.where(mask, -torch.inf)
+    if mask is None and bias is None:
+        return scores.softmax(-1)
+    empty = scores.detach().amax(-1, keepdim=True) == -torch.inf
+    return scores.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)
+
+
+def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: Context) -> Tensor:
+    """Any form, a block of queries at a time. The backward pass recomputes each block."""
+
+    def block(first: int, q: Tensor, u: Tensor) -> Tensor:
+        with full_precision(q, k):
+            weights = _weights(q, k, replace(form, u=u), context, first)
+            return functional.dropout(weights, context.dropout) @ v
+
+    rows = max(1, _BLOCK_PAIRS // max(1, k.shape[:3].numel()))
+    if q.shape[2] <= rows:
+        return block(0, q, form.u)
+    blocks = enumerate(zip(q.split(rows, 2), form.u.split(rows, 2), strict=True))
+    return torch.cat([checkpoint(block, n * rows, *b, use_reentrant=False) for n, b in blocks], 2)
+
+
+def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) -> Tensor:
+    """The term rides on extra columns of q and k, so stock attention computes it."""
+    queries, keys = [q], [k]
+    if form.u is not None and form.v is not None:
+        queries.append(form.u / context.scale)
+        keys.append(form.v)
+    if form.key_bias is not None:
+        queries.append(q.new_ones(*q.shape[:3], 1))
+        keys.append(form.key_bias.unsqueeze(-1) / context.scale)
+    width = v.shape[-1]
+    q, k = (torch.cat([part.to(v.dtype) for part in parts], -1) for parts in (queries, keys))
+    q, k, v = (functional.pad(x, (0, max(q.shape[-1], width) - x.shape[-1])) for x in (q, k, v))
+    plain_causal = context.is_causal and context.mask is None and context.bias is None
+    mask = None if plain_causal else _visible(context, q, k, 0)
+    if context.bias is not None:
+        bias = context.bias.to(q.dtype)
+        mask = bias if mask is None else bias.where(mask, -torch.inf)
+    out = functional.scaled_dot_product_attention(
+        q, k, v, mask, context.dropout, plain_causal, scale=context.scale
+    )
+    return out[..., :width]

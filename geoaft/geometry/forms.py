@@ -1,0 +1,59 @@
+"""The three shapes that a score term can take. Each has its own fast path through attention.
+
+A form gives a term's scores up to a constant per row, which softmax ignores.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from geoaft.geometry.heads import each, pair_dot
+from geoaft.kernels import on_cpu_kernel
+
+
+@dataclass(frozen=True)
+class Bilinear:
+    """u_i · v_j + key_bias_j, where either part may be absent."""
+
+    u: Tensor | None
+    v: Tensor | None
+    key_bias: Tensor | None = None  # (batch, heads, keys)
+
+    def scores(self) -> Tensor:
+        """(batch, heads, queries, keys), or 1 in place of queries for a bias alone."""
+        if self.u is None or self.v is None:
+            assert self.key_bias is not None
+            return self.key_bias.unsqueeze(-2)
+        products = pair_dot(self.u, self.v)
+        return products if self.key_bias is None else products + self.key_bias.unsqueeze(-2)
+
+
+@dataclass(frozen=True)
+class Pairwise:
+    """weight · g(u_i, v_j), for any g that scores each query on its own."""
+
+    u: Tensor
+    v: Tensor
+    weight: Tensor  # (heads,)
+    g: Callable[[Tensor, Tensor], Tensor]
+
+    def scores(self) -> Tensor:
+        return self.g(self.u, self.v) * each(self.weight)
+
+
+@dataclass(frozen=True)
+class Norm(Pairwise):
+    """The case g = −‖u_i − v_j‖_p, which has fused kernels."""
+
+    p: Tensor  # (heads,)
+
+    def scores(self) -> Tensor:
+        if not on_cpu_kernel(self.u):
+            return super().scores()
+        from geoaft.kernels.cpu_distance import lp_distance  # numba loads only where it is used
+
+        return lp_distance(self.u, self.v, self.p) * each(-self.weight)
+
+
+Form = Bilinear | Pairwise

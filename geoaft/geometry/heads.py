@@ -1,0 +1,64 @@
+"""Tensor algebra on (batch, heads, tokens, width), where each head has its own parameters.
+
+Heads never mix. That is what lets a study train many fits at once, each as one head.
+"""
+
+import torch
+from torch import Tensor
+
+
+def each(values: Tensor) -> Tensor:
+    """Shape one value per head so that it broadcasts over (batch, heads, rows, columns)."""
+    return values.view(-1, 1, 1)
+
+
+def magnitude(gate: Tensor) -> Tensor:
+    """|gate|. Unlike abs, it has gradient 1 at 0, so a gate that starts closed can open."""
+    return gate.where(gate >= 0, -gate)
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    """W_h x for x (batch, heads, tokens, inputs) and W (heads, outputs, inputs)."""
+    batch, heads, tokens, inputs = x.shape
+    rows = x.transpose(0, 1).reshape(heads, batch * tokens, inputs)
+    return torch.bmm(rows, weight.mT).view(heads, batch, tokens, weight.shape[1]).transpose(0, 1)
+
+
+def pair_dot(u: Tensor, v: Tensor) -> Tensor:
+    """u_i · v_j, as (batch, heads, queries, keys). Heads lead in memory, as `linear` leaves them."""
+    return (u.transpose(0, 1) @ v.permute(1, 0, 3, 2)).transpose(0, 1)
+
+
+def squared_norm(x: Tensor) -> Tensor:
+    return (x * x).sum(-1)
+
+
+def squared_distance(u: Tensor, v: Tensor) -> Tensor:
+    """‖u_i − v_j‖² from the Gram terms."""
+    gram = squared_norm(u).unsqueeze(-1) + squared_norm(v).unsqueeze(-2) - pair_dot(2 * u, v)
+    return gram.clamp(min=0)
+
+
+def centre(scores: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Subtract each row's mean over the keys that it may attend to. Other entries become 0."""
+    if mask is None:
+        return scores - scores.mean(-1, keepdim=True)
+    mask = mask.expand_as(scores)
+    mean = scores.where(mask, 0).sum(-1, keepdim=True) / mask.sum(-1, keepdim=True).clamp(min=1)
+    return (scores - mean).where(mask, 0)
+
+
+def centred_sd(scores: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The standard deviation of centred scores on valid pairs, per head."""
+    squares = centre(scores, mask).square()
+    if mask is None:
+        return squares.mean((0, 2, 3)).sqrt()
+    return (squares.sum((0, 2, 3)) / mask.expand_as(scores).sum((0, 2, 3)).clamp(min=1)).sqrt()
+
+
+def orthonormal(heads: int, rows: int, columns: int, generator: torch.Generator | None) -> Tensor:
+    """A random (rows, columns) matrix per head, orthonormal along its shorter side."""
+    matrices = torch.empty(heads, rows, columns)
+    for matrix in matrices:
+        torch.nn.init.orthogonal_(matrix, generator=generator)
+    return matrices

@@ -1,0 +1,34 @@
+"""g(u, v) = (1 + ‖u − v‖² / (2aℓ²))^(−a)"""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from geoaft.geometry.family import Family
+from geoaft.geometry.heads import each, squared_distance
+from geoaft.geometry.squared_l2 import euclidean_metric
+from geoaft.options import Options, Start
+
+
+class RationalQuadratic(Family):
+    class Settings(Options):
+        a: Annotated[float, Start, Field(gt=0)] = 1.0
+        """The tail's shape at the start. A large a gives a Gaussian."""
+        length: Annotated[float, Start, Field(gt=0)] = 1.0
+        """ℓ at the start."""
+
+    def __init__(self, heads: int, dim: int, settings: Settings) -> None:
+        super().__init__(heads, dim, settings)
+        self.log_a = nn.Parameter(torch.full((heads,), math.log(settings.a)))
+        self.log_length = nn.Parameter(torch.full((heads,), math.log(settings.length)))
+
+    def forward(self, u: Tensor, v: Tensor) -> Tensor:
+        a, length = (each(log.to(u.dtype).exp()) for log in (self.log_a, self.log_length))
+        inverse = 1 / ((2 * a).sqrt() * length)
+        return ((1 + squared_distance(u * inverse, v * inverse)).log() * -a).exp()
+
+    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
+        return euclidean_metric(query_projection, key_projection)

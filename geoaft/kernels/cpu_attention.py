@@ -1,0 +1,304 @@
+"""softmax(scale · q·k + bias − weight · ‖u − v‖_p) · values on the CPU, in memory linear in tokens.
+
+Each head is walked in tiles of queries × keys. The forward pass keeps a running softmax. The
+backward pass recomputes each tile from the rows' log-sums, and redraws its dropout from the seed.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from geoaft.kernels.context import Context
+from geoaft.kernels.cpu_matmul import add_product
+from geoaft.kernels.cpu_norm import distance, finish_row, padded, spread, transpose
+from geoaft.kernels.jit import Array, Kernel, inline, rows_contiguous
+from geoaft.kernels.simd import (
+    LANES,
+    Vector,
+    exp2,
+    if_less,
+    lane_numbers,
+    largest,
+    load,
+    load_first,
+    maximum,
+    splat,
+    store,
+    total,
+    uniform,
+)
+
+_QUERIES, _KEYS = 32, 256  # one tile
+_LOG2_E = np.float32(math.log2(math.e))
+
+
+class _Tokens(NamedTuple):
+    """The differentiable inputs, or their gradients. Widths of q, k and values are whole vectors."""
+
+    q: Array
+    k: Array
+    values: Array
+    u: Array
+    v: Array
+    p: Array
+    weight: Array
+
+
+class _Rules(NamedTuple):
+    """A `Context` for compiled code, where an absent mask or bias is an empty array."""
+
+    mask: Array
+    bias: Array
+    scale: Any
+    is_causal: bool
+    dropout: Any
+    seed: int
+
+
+def lp_attention(
+    q: Tensor,
+    k: Tensor,
+    values: Tensor,
+    u: Tensor,
+    v: Tensor,
+    p: Tensor,
+    weight: Tensor,
+    context: Context,
+) -> Tensor:
+    """Tokens are (batch, heads, tokens, ·); p and weight are (heads,). The bias gets no gradient."""
+    shape = (*q.shape[:3], k.shape[2])
+    rules = _Rules(
+        _per_pair(context.mask, shape, torch.bool),
+        _per_pair(context.bias, shape, torch.float32),
+        np.float32(context.scale),
+        bool(context.is_causal),
+        np.float32(context.dropout),
+        int(torch.randint(2**31, ())) if context.dropout else 0,
+    )
+    wide = (_whole_vectors(tensor.float()) for tensor in (q, k, values))
+    out: Tensor = _Attention.apply(rules, *wide, u, v, p, weight)
+    return (out if out.shape[-1] == values.shape[-1] else out[..., : values.shape[-1]]).to(q.dtype)
+
+
+def _per_pair(tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    if tensor is None:
+        return torch.empty(0, 0, 0, 0, dtype=dtype)
+    return rows_contiguous(tensor.to(dtype).expand(-1, -1, -1, shape[-1])).expand(shape)
+
+
+def _whole_vectors(tensor: Tensor) -> Tensor:
+    missing = -tensor.shape[-1] % LANES
+    return rows_contiguous(torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor)
+
+
+def _zeros(like: Tensor, width: int) -> Tensor:
+    """Laid out as (batch, tokens, heads, width), which is what a Transformer goes on with."""
+    batch, heads, tokens, _ = like.shape
+    return like.new_zeros(batch, tokens, heads, width).transpose(1, 2)
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rules: _Rules, *tensors: Tensor) -> Tensor:
+        x = _Tokens(*tensors)
+        out, log_sums = _zeros(x.q, x.values.shape[-1]), x.q.new_empty(x.q.shape[:3])
+        ctx.rules, ctx.pairs = rules, log_sums.numel() * x.k.shape[2]
+        _forward(ctx.pairs, x, rules, out, log_sums)
+        ctx.save_for_backward(out, log_sums, *tensors)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        out, log_sums, *tensors = ctx.saved_tensors
+        x, wanted = _Tokens(*tensors), _Tokens(*ctx.needs_input_grad[1:])
+        # An empty array tells the kernel to skip that product: frozen layers need none of the three.
+        wide = [
+            _zeros(t if want else t[:0], t.shape[-1])
+            for t, want in zip(x[:3], wanted, strict=False)
+        ]
+        per_head = x.p.new_zeros(2, *x.q.shape[:2])
+        grad = _Tokens(*wide, torch.zeros_like(x.u), torch.empty_like(x.v), *per_head)  # type: ignore[call-arg]
+        _backward(ctx.pairs, x, ctx.rules, wanted.p, out, log_sums, rows_contiguous(out_grad), grad)
+        grads = (*grad[:5], *per_head.sum(1))
+        return None, *(g if want else None for g, want in zip(grads, wanted, strict=True))
+
+
+@inline
+def _visible(rules: _Rules, b: int, h: int, i: int, j: int, keys: int) -> Vector:
+    """1 in the lanes of the keys from j on that query i may attend to, and 0 in the others."""
+    count = (min(keys, i + 1) if rules.is_causal else keys) - j
+    if len(rules.mask):
+        return load_first(rules.mask, (b, h, i, j), count)
+    return if_less(lane_numbers(), count, 1, 0)
+
+
+@inline
+def _exponent(rules: _Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Vector) -> Vector:
+    """The score, in bits."""
+    score = dot * rules.scale - term
+    if len(rules.bias):
+        score += load_first(rules.bias, (b, h, i, j), rules.bias.shape[3] - j)
+    return score * _LOG2_E
+
+
+@inline
+def _kept(rules: _Rules, row: int, j: int) -> Vector:
+    """Dropout's factor for a row's keys from j on. `row` numbers the queries of all heads."""
+    key = (rules.seed + row) * 0x2545F4914F6CDD1D >> 32
+    return if_less(
+        uniform(key, j), rules.dropout, 0, np.float32(1) / (np.float32(1) - rules.dropout)
+    )
+
+
+@inline
+def _clear(tile: Array, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for j in range(0, columns, LANES):
+            store(tile, (row, j), splat(0))
+
+
+@inline
+def _rescale(row: Array, factor: Vector) -> None:
+    for j in range(0, len(row), LANES):
+        store(row, (j,), load(row, (j,)) * factor)
+
+
+@Kernel
+def _forward(
+    worker: int, workers: int, x: _Tokens, rules: _Rules, out: Array, log_sums: Array
+) -> None:
+    batch, heads, queries, d = x.q.shape
+    keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
+    span = min(padded(keys), _KEYS) + LANES  # the odd vector keeps rows off one set of the cache
+    k_columns, v_columns = np.zeros((d, span), np.float32), np.zeros((m, span), np.float32)
+    tile = np.empty((_QUERIES, span), np.float32)
+    peaks, sums = np.empty(queries, np.float32), np.empty(queries, np.float32)
+    for job in range(worker, batch * heads, workers):
+        b, h = divmod(job, heads)
+        peaks[:], sums[:] = np.finfo(np.float32).min, 0
+        for j0 in range(0, min(keys, queries) if rules.is_causal else keys, _KEYS):
+            count = min(_KEYS, keys - j0)
+            transpose(x.k[b, h, j0:], k_columns, count, d)
+            transpose(x.v[b, h, j0:], v_columns, count, m)
+            for i0 in range(j0 if rules.is_causal else 0, queries, _QUERIES):
+                rows = min(_QUERIES, queries - i0)
+                used = min(count, i0 + rows - j0) if rules.is_causal else count
+                _clear(tile, rows, used)
+                add_product(x.q[b, h, i0:], k_columns, tile, rows, d, padded(used))
+                for row in range(rows):
+                    i = i0 + row
+                    top = splat(peaks[i])
+                    for j in range(0, used, LANES):
+                        visible, score = _visible(rules, b, h, i, j0 + j, keys), splat(-np.inf)
+                        if largest(visible):
+                            gap, _, _ = distance(x.u[b, h, i], v_columns, j, x.p[h], False, None)
+                            bits = _exponent(
+                                rules, b, h, i, j0 + j, load(tile, (row, j)), gap * x.weight[h]
+                            )
+                            score = if_less(0, visible, bits, score)
+                        store(tile, (row, j), score)
+                        top = maximum(top, score)
+                    peak, added = largest(top), splat(0)
+                    for j in range(0, used, LANES):
+                        share = exp2(load(tile, (row, j)) - peak)
+                        added += share
+                        if rules.dropout:
+                            share *= _kept(rules, job * queries + i, j0 + j)
+                        store(tile, (row, j), share)
+                    shrink = exp2(splat(peaks[i] - peak))
+                    _rescale(out[b, h, i], shrink)
+                    peaks[i], sums[i] = peak, sums[i] * largest(shrink) + total(added)
+                add_product(tile, x.values[b, h, j0:], out[b, h, i0:], rows, used, width)
+        for i in range(queries):
+            row_sum = sums[i] if sums[i] != 0 else np.float32(1)  # a row with no valid key stays 0
+            _rescale(out[b, h, i], splat(1 / row_sum))
+            log_sums[b, h, i] = peaks[i] + math.log2(row_sum)
+
+
+@Kernel
+def _backward(
+    worker: int,
+    workers: int,
+    x: _Tokens,
+    rules: _Rules,
+    learn_p: bool,
+    out: Array,
+    log_sums: Array,
+    out_grad: Array,
+    grad: _Tokens,
+) -> None:
+    batch, heads, queries, d = x.q.shape
+    keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
+    span = min(padded(keys), _KEYS) + LANES
+    k_columns, value_columns = np.zeros((d, span), np.float32), np.zeros((width, span), np.float32)
+    v_columns, v_grad = np.zeros((m, span), np.float32), np.zeros((m, span), np.float32)
+    tile, tile_grad = np.empty((_QUERIES, span), np.float32), np.empty((_QUERIES, span), np.float32)
+    slopes, row_grad = np.zeros((m, LANES), np.float32), np.zeros((m, LANES), np.float32)
+    means = np.empty(queries, np.float32)  # of each row's attention gradient, under its attention
+    for job in range(worker, batch * heads, workers):
+        b, h = divmod(job, heads)
+        for i in range(queries):
+            products = splat(0)
+            for j in range(0, width, LANES):
+                products += load(out, (b, h, i, j)) * load(out_grad, (b, h, i, j))
+            means[i] = total(products)
+        p_total, weight_total = 0.0, 0.0
+        for j0 in range(0, keys, _KEYS):
+            count = min(_KEYS, keys - j0)
+            transpose(x.k[b, h, j0:], k_columns, count, d)
+            transpose(x.values[b, h, j0:], value_columns, count, width)
+            transpose(x.v[b, h, j0:], v_columns, count, m)
+            _clear(v_grad, m, count)
+            for i0 in range(j0 if rules.is_causal else 0, queries, _QUERIES):
+                rows = min(_QUERIES, queries - i0)
+                used = min(count, i0 + rows - j0) if rules.is_causal else count
+                _clear(tile, rows, used)
+                _clear(tile_grad, rows, used)
+                add_product(x.q[b, h, i0:], k_columns, tile, rows, d, padded(used))
+                add_product(
+                    out_grad[b, h, i0:], value_columns, tile_grad, rows, width, padded(used)
+                )
+                p_tile, weight_tile = splat(0), splat(0)
+                for row in range(rows):
+                    i = i0 + row
+                    for j in range(0, used, LANES):
+                        visible = _visible(rules, b, h, i, j0 + j, keys)
+                        share, score_grad = splat(0), splat(0)
+                        if largest(visible):
+                            gap, factor, by_p = distance(
+                                x.u[b, h, i], v_columns, j, x.p[h], learn_p, slopes
+                            )
+                            bits = _exponent(
+                                rules, b, h, i, j0 + j, load(tile, (row, j)), gap * x.weight[h]
+                            )
+                            share = if_less(0, visible, exp2(bits - log_sums[b, h, i]), 0)
+                            kept = (
+                                _kept(rules, job * queries + i, j0 + j)
+                                if rules.dropout
+                                else splat(1)
+                            )
+                            score_grad = share * (load(tile_grad, (row, j)) * kept - means[i])
+                            share *= kept
+                            spread(score_grad * factor * -x.weight[h], slopes, j, row_grad, v_grad)
+                            p_tile += score_grad * by_p
+                            weight_tile += score_grad * gap
+                        store(tile, (row, j), share)
+                        store(tile_grad, (row, j), score_grad * rules.scale)
+                    finish_row(row_grad, grad.u[b, h, i])
+                p_total += total(p_tile)
+                weight_total += total(weight_tile)
+                if len(grad.q):
+                    add_product(tile_grad, x.k[b, h, j0:], grad.q[b, h, i0:], rows, used, d)
+                if len(grad.k):
+                    add_product(tile_grad.T, x.q[b, h, i0:], grad.k[b, h, j0:], used, rows, d)
+                if len(grad.values):
+                    add_product(
+                        tile.T, out_grad[b, h, i0:], grad.values[b, h, j0:], used, rows, width
+                    )
+            transpose(v_grad, grad.v[b, h, j0:], m, count)
+        grad.p[b, h], grad.weight[b, h] = -x.weight[h] * p_total, -weight_total

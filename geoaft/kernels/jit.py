@@ -1,0 +1,105 @@
+"""How CPU kernels are compiled, cached and launched."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+
+Array = Any
+"""A NumPy array inside compiled code. Vector loads need its last axis to be contiguous."""
+
+# Numba checks only the file that defines a cached kernel, not the files of what it inlines.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+_PAIRS_PER_THREAD = 4096  # with fewer, waking a thread costs more than it saves
+_work: Any = None  # stands for the kernel in `_on_threads`
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel. It allocates nothing, so it needs no reference counts."""
+    return numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Like `inline`, for a piece too large to copy to each place that calls it."""
+    return numba.njit(error_model="numpy", _nrt=False)(function)
+
+
+class Kernel:
+    """A kernel `f(worker, workers, ...)`, whose workers each take their own share of the heads.
+
+    It is compiled on first use, cached on disk, and run on as many threads as torch uses. No two
+    workers write to one place, so results do not depend on the number of threads. Callers must
+    pass the same dtypes every time: the first call fixes them.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self.signature: Any = None
+
+    def __call__(self, pairs: int, *arguments: Any) -> None:
+        """Run on tensors, numbers and named tuples of them. `pairs` of tokens size the team."""
+        values = [_plain(argument) for argument in arguments]
+        self.signature = self.signature or tuple(map(_any_strides, values))
+        threads = torch.get_num_threads()
+        workers = min(threads, pairs // _PAIRS_PER_THREAD, numba.config.NUMBA_NUM_THREADS)
+        if workers > 1:
+            _entry(_threaded(self.function, self.signature))(workers, tuple(values))
+        else:
+            _entry(_serial(self.function, self.signature))(0, 1, *values)
+
+
+def _entry(dispatcher: Any) -> Any:
+    """The one compiled version. Dispatch would refuse contiguous arrays inside a named tuple."""
+    return dispatcher.get_overload(dispatcher.signatures[0])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*map(_plain, value))
+    return value.detach().numpy() if isinstance(value, torch.Tensor) else value
+
+
+def _any_strides(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return numba.types.BaseTuple.from_types([*map(_any_strides, value)], type(value))
+    kind = numba.typeof(value)
+    return kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind
+
+
+def _compile(function: Any, name: str, signature: Any, **options: Any) -> Any:
+    function.__qualname__ = f"{name}_{_VERSION}"  # the name of its cache file
+    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)(function)
+
+
+@cache
+def _serial(function: Any, signature: Any) -> Any:
+    return _compile(function, function.__name__, (numba.intp, numba.intp, *signature))
+
+
+def _on_threads(workers: int, values: Any) -> None:
+    box = [values]  # a parallel loop cannot capture nested tuples
+    for worker in numba.prange(workers):
+        _work(numba.intp(worker), workers, *box[0])
+
+
+@cache
+def _threaded(function: Any, signature: Any) -> Any:
+    # A closure over the kernel would miss the disk cache in every process; a global does not.
+    bound = FunctionType(_on_threads.__code__, globals() | {"_work": _serial(function, signature)})
+    name = f"{function.__module__}.{function.__name__}"
+    threads = torch.get_num_threads()
+    compiled = _compile(bound, name, (numba.intp, numba.types.Tuple(signature)), parallel=True)
+    torch.set_num_threads(threads)  # numba's start-up resets the OpenMP pool that the two share
+    return compiled
+
+
+def rows_contiguous(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor itself if its last axis is contiguous, and otherwise a copy whose axis is."""
+    return tensor if tensor.stride(-1) == 1 or tensor.shape[-1] == 1 else tensor.contiguous()
