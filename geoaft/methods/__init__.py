@@ -1,0 +1,1 @@
+"""GeoAFT, its comparators and its controls, behind one interface."""

@@ -1,0 +1,1 @@
+"""Preregistrations: their schema, freezing, amendments and the plan of cells."""

@@ -1,0 +1,1 @@
+"""The HTML report, rendered from stores and locks alone."""

@@ -1,0 +1,1 @@
+"""The Parquet files: their schema, writing and reading."""

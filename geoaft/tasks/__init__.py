@@ -1,0 +1,1 @@
+"""What a method is trained on and judged by."""

@@ -1,0 +1,1 @@
+"""Search, selection, final fits and cost measurement."""

@@ -1,0 +1,67 @@
+"""Training a batch of fits, and scoring them so that none is dropped."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from geoaft.methods.method import Method
+from geoaft.tasks.task import Problem
+from geoaft.training.adam import StackedAdam
+from geoaft.training.stacking import stack
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Results with the fits as their first axis."""
+
+    metrics: dict[str, Tensor]
+    description: dict[str, Tensor]
+    diverged: Tensor
+
+
+class Fits:
+    """One fit for each of a problem's streams. The methods may differ only in how they start."""
+
+    def __init__(self, problem: Problem, methods: Sequence[Method], steps: int) -> None:
+        self.problem = problem
+        self.rates = torch.tensor([method.lr for method in methods])
+        self.starts = [problem.model(method, fit) for fit, method in enumerate(methods)]
+        self.model = stack(self.starts)
+        self.steps = steps if count_parameters(self.model) else 0
+
+    def stepping(self) -> Iterator[None]:
+        """Train, pausing after each step."""
+        if self.steps:
+            optimiser = StackedAdam(self.model, self.rates, self.steps)
+            for batch in islice(self.problem.batches(), self.steps):
+                optimiser.step(self.problem.loss(self.model, batch))
+                yield
+
+    def train(self) -> None:
+        for _ in self.stepping():
+            pass
+
+    @torch.no_grad()
+    def score(self, split: Any) -> Outcome:
+        """A fit with any value that is not finite has diverged, and scores as it did untrained."""
+        metrics, description = self._measure(split)
+        diverged = torch.zeros(len(self.rates), dtype=torch.bool)
+        for values in (*self.model.parameters(), *metrics.values(), *description.values()):
+            diverged |= ~values.reshape(len(diverged), -1).isfinite().all(1)
+        if diverged.any():
+            untrained = stack(self.starts).parameters()
+            for parameter, start in zip(self.model.parameters(), untrained, strict=True):
+                parameter[diverged] = start[diverged]
+            metrics, description = self._measure(split)
+        return Outcome(metrics, description, diverged)
+
+    def _measure(self, split: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        return self.problem.evaluate(self.model, split), self.problem.describe(self.model)
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
