@@ -1,6 +1,10 @@
 """What is measured, and how seeds relate to test data. Tasks declare it; locks record it."""
 
+from collections.abc import Mapping, Sequence
+from math import fsum
 from typing import Literal
+
+from pydantic import Field
 
 from geoaft.options import Options
 
@@ -21,10 +25,14 @@ class Metric(Options):
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
 
+    def best(self, scores: Mapping[int, Sequence[float]]) -> int:
+        """The trial with the best mean over its seeds. A tie goes to the first."""
+        return max(sorted(scores), key=lambda t: self.sign * fsum(scores[t]) / len(scores[t]))
+
 
 class DataFacts(Options):
     """What a regime's data was when it was frozen."""
 
-    hashes: dict[str, str] = {}  # noqa: RUF012
+    hashes: dict[str, str] = Field(default_factory=dict)
     test_examples: int | None = None
     """The size of the shared test set, in a crossed design."""

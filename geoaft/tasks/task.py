@@ -66,6 +66,9 @@ class Task(Options):
     def blank_model(self, method: Method) -> nn.Module:
         """One fit's model without data, for counting."""
 
+    def trainable_parameters(self, method: Method) -> int:
+        return sum(parameter.numel() for parameter in self.blank_model(method).parameters())
+
     def facts(self) -> DataFacts:
         """Read the data, refuse it if these options do not suit it, and identify it."""
         return DataFacts()

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from geoaft.methods.method import Method
 from geoaft.tasks.task import Problem
@@ -31,7 +31,7 @@ class Fits:
         self.rates = torch.tensor([method.lr for method in methods])
         self.starts = [problem.model(method, fit) for fit, method in enumerate(methods)]
         self.model = stack(self.starts)
-        self.steps = steps if count_parameters(self.model) else 0
+        self.steps = steps if list(self.model.parameters()) else 0
 
     def stepping(self) -> Iterator[None]:
         """Train, pausing after each step."""
@@ -61,7 +61,3 @@ class Fits:
 
     def _measure(self, split: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         return self.problem.evaluate(self.model, split), self.problem.describe(self.model)
-
-
-def count_parameters(model: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in model.parameters())

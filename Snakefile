@@ -1,0 +1,27 @@
+"""preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md."""
+
+from geoaft.store import layout
+from geoaft.workflow.snakefile import JOB, PYTHON, Run, code_files, explain_stale_lock
+
+RUN = Run(config.get("study"))
+explain_stale_lock()
+
+
+wildcard_constraints:
+    study="[^/]+",
+
+
+rule all:
+    default_target: True
+    input:
+        lambda _: RUN.everything(),
+        layout.REPORT,
+    message:
+        "Done: see reports/index.html"
+
+
+include: "workflow/rules/train.smk"
+include: "workflow/rules/store.smk"
+include: "workflow/rules/gates.smk"
+include: "workflow/rules/report.smk"
+include: "workflow/rules/evidence.smk"

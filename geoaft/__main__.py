@@ -1,0 +1,3 @@
+from geoaft.cli import main
+
+main()

@@ -1,0 +1,127 @@
+"""The `geoaft` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geoaft.errors import InputError
+
+if TYPE_CHECKING:
+    from geoaft.protocol.plan import Plan
+
+app = typer.Typer(
+    help="Preregister a comparison of adaptation methods, and audit its results. "
+    "`snakemake --cores N` runs it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+File = Annotated[Path, typer.Argument(help="A preregistration, in YAML.")]
+
+
+@app.command()
+def check(file: File) -> None:
+    """Validate a preregistration, and print its cells, budgets and a time estimate."""
+    from geoaft.protocol.freezing import plan_of
+    from geoaft.workflow.previews import show_check
+
+    plan = plan_of(file)
+    show_check(file, plan)
+    _warn(file, plan)
+
+
+@app.command()
+def pilot(
+    file: File,
+    cores: Annotated[int, typer.Option(min=1, help="Cores to use.")] = os.cpu_count() or 1,
+) -> None:
+    """Run the search on validation data only, and print each gate's power."""
+    from geoaft.protocol.freezing import plan_of
+    from geoaft.workflow.previews import show_pilot
+
+    plan = plan_of(file)
+    show_pilot(plan, cores)
+    _warn(file, plan)
+
+
+@app.command()
+def freeze(file: File) -> None:
+    """Write the lock that lets a preregistration run."""
+    from geoaft.protocol import freezing, lock
+
+    frozen = freezing.freeze(file).current
+    _warn(file, frozen)
+    print(f"{file} is frozen as {frozen.protocol_hash}")
+    print(f"Commit and push {lock.lock_path(file)} before you run the study.")
+
+
+@app.command()
+def amend(file: File, reason: Annotated[str, typer.Option(help="Why the study changes.")]) -> None:
+    """Append the file's changes, and the reason for them, to its lock."""
+    from geoaft.protocol import freezing
+
+    lock = freezing.amend(file, reason)
+    _warn(file, lock.current)
+    print(f"Amendment {len(lock.revisions) - 1} of {file}:", *lock.current.changes, sep="\n  ")
+    print(f"The protocol is now {lock.current.protocol_hash}")
+
+
+@app.command()
+def audit(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(help="Result folders. By default, all under results/.")
+    ] = None,
+    replay: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Retrain N sampled final fits of each study.")
+    ] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check results against their lock. Exits 0 if they are sound, even with failed gates."""
+    from geoaft.workflow import terminal
+    from geoaft.workflow.auditing import audit_all
+
+    findings = audit_all(folders or [], replay)
+    sound = not any(finding.problems for finding in findings)
+    if as_json:
+        print(json.dumps({"sound": sound, "checks": [asdict(each) for each in findings]}, indent=1))
+    else:
+        rows = [
+            (
+                f.subject,
+                f.check,
+                "FAILED" if f.problems else "ok",
+                "\n".join(f.problems) or f.detail,
+            )
+            for f in findings
+        ]
+        terminal.table(["Subject", "Check", "Result", "Detail"], rows)
+        print("Sound." if sound else "Not sound.")
+    raise typer.Exit(0 if sound else 1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the preregistration format as a JSON Schema."""
+    from geoaft.protocol.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+def _warn(file: Path, plan: "Plan") -> None:
+    from geoaft.protocol.feasibility import budget_warnings
+
+    for warning in budget_warnings(plan):
+        print(f"Warning: {file}: {warning}", file=sys.stderr)
+
+
+def main() -> None:
+    try:
+        app(prog_name="geoaft")
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")

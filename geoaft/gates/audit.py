@@ -1,0 +1,177 @@
+"""Is a result folder what its lock says it should be? Failed gates are sound; bent ones are not."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoaft.gates.results import Results, derive
+from geoaft.protocol.plan import Plan
+from geoaft.store import layout
+from geoaft.store.metrics import SCHEMA, rows_sha256
+from geoaft.store.parquet import to_frame
+from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
+
+_MOST_PROBLEMS = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    check: str
+    problems: tuple[str, ...] = ()
+    detail: str = ""
+
+    @classmethod
+    def of(
+        cls, subject: object, check: str, problems: Iterable[str], detail: str = ""
+    ) -> "Finding":
+        shown = tuple(islice(problems, _MOST_PROBLEMS + 1))
+        if len(shown) > _MOST_PROBLEMS:
+            shown = (*shown[:-1], "and more")
+        return cls(str(subject), check, shown, detail)
+
+
+def audit(results: Results) -> list[Finding]:
+    """Every check that needs only the folder. Reading it has already checked the lock's chain."""
+    return [Finding.of(results.folder, name, check(results)) for name, check in CHECKS.items()]
+
+
+def _hashes(results: Results) -> Iterator[str]:
+    provenance, current = results.store.provenance, results.lock.current
+    if provenance.protocol_hash != current.protocol_hash or provenance.lock_seal != current.seal:
+        yield "the store was made under another lock"
+    if provenance.rows_sha256 != rows_sha256(results.store.rows):
+        yield "the store's rows have changed since they were written"
+
+
+def _registered(plan: Plan) -> Iterator[tuple[tuple[Any, ...], int]]:
+    """(regime, method, phase, search trial, seed, split, metric), with its number of examples."""
+    seeds = plan.protocol.seeds
+    for name, method in plan.pairs():
+        regime = plan.regimes[name]
+        trials = range(plan.protocol.search.trials if plan.is_searched(name, method) else 0)
+        fits = [("search", trial, seed, "validation") for trial in trials for seed in seeds.search]
+        fits += [("final", -1, seed, "test") for seed in seeds.final]
+        for *fit, split in fits:
+            for metric, kind in regime.metrics.items():
+                examples = regime.setting.data.test_examples if kind.per_example else None
+                yield (name, method, *fit, split, metric), (split == "test" and examples) or 0
+            for metric in (DIVERGED, STEPS):
+                yield (name, method, *fit, "", metric), 0
+        for metric in (*COUNTED_COSTS, *PROBED_COSTS):
+            yield (name, method, "cost", -1, -1, "", metric), 0
+
+
+def _rows(results: Results) -> Iterator[str]:
+    plan, keys = results.lock.current, SCHEMA.names[:-2]
+    rows = results.store.rows.fillna({"trial": -1, "seed": -1, "split": "", "example": -1})
+    if not np.isfinite(rows["value"].to_numpy(float)).all():
+        yield "a value is not a finite number"
+    rows["trial"] = rows["trial"].where(rows["phase"] == "search", -1)
+    summary = rows.groupby(keys, sort=False, dropna=False)["example"]
+    table = summary.agg(["size", "nunique", "min", "max"])
+    found = dict(zip(table.index, table.itertuples(index=False, name=None), strict=True))
+    for key, examples in _registered(plan):
+        wanted = (examples, examples, 0, examples - 1) if examples else (1, 1, -1, -1)
+        if (counts := found.pop(key, None)) is None:
+            yield f"missing: {_label(key)}"
+        elif counts != wanted:
+            fault = "duplicated" if counts[0] > counts[1] else "wrong examples"
+            yield f"{fault}: {_label(key)}"
+    # What is left may only describe final fits: each once, and for every seed or none.
+    described = Counter((regime, method, metric) for regime, method, *_, metric in found)
+    cells, seeds = set(plan.pairs()), plan.protocol.seeds.final
+    for key, counts in found.items():
+        regime, method, phase, _, seed, split, metric = key
+        if (regime, method) not in cells or (phase, split) != ("final", "") or seed not in seeds:
+            yield f"not registered: {_label(key)}"
+        elif counts != (1, 1, -1, -1) or described[regime, method, metric] != len(seeds):
+            yield f"duplicated, or missing for another seed: {_label(key)}"
+
+
+def _label(key: tuple[Any, ...]) -> str:
+    regime, method, phase, trial, seed, _, metric = key
+    numbers = [f"{name} {n}" for name, n in (("trial", trial), ("seed", seed)) if n >= 0]
+    return ", ".join([f"{method} in {regime}", phase, *numbers, metric])
+
+
+def _sealed(results: Results) -> Iterator[str]:
+    rows = results.store.rows
+    leaks = rows[(rows["split"] == "test") & (rows["phase"] != "final")]
+    for regime, method in leaks[["regime", "method"]].drop_duplicates().to_numpy():
+        yield f"{method} in {regime}: the search has scores on test"
+
+
+def _selections(results: Results) -> Iterator[str]:
+    plan, store = results.lock.current, results.store
+    later = store.rows[store.rows["phase"] != "search"]
+    used = later.groupby(["regime", "method"])["trial"].unique().to_dict()
+    for regime, method in plan.pairs():
+        main = plan.regimes[regime].main_metric
+        searched = store.select(regime, method, "search", main)
+        scores: dict[int, list[float]] = {}
+        for trial, split, value in searched[["trial", "split", "value"]].dropna().to_numpy():
+            if split == "validation":
+                scores.setdefault(trial, []).append(value)
+        best = plan.regimes[regime].metrics[main].best(scores) if scores else 0
+        if (trials := list(used.get((regime, method), [best]))) != [best]:
+            chosen = ", ".join(map(str, trials))
+            yield f"{method} in {regime}: trial {best} was best on validation, but {chosen} was used"
+
+
+def _budgets(results: Results) -> Iterator[str]:
+    plan, store = results.lock.current, results.store
+    for name, method in plan.pairs():
+        regime = plan.regimes[name]
+        counts = dict(enumerate(regime.parameters[method]))
+        if len(counts) != plan.protocol.search.trials:
+            yield f"{method} has {len(counts)} trials, not {plan.protocol.search.trials}"
+        for trial, value in _trial_values(store.select(name, method, "cost", COUNTED_COSTS[0])):
+            if value != counts.get(trial):
+                yield f"{method} in {name}: {value:,.0f} parameters, not {counts.get(trial)}"
+        for phase in ("search", "final"):
+            for trial, value in _trial_values(store.select(name, method, phase, STEPS)):
+                if value != (steps := regime.setting.options["steps"] if counts.get(trial) else 0):
+                    yield f"{method} in {name}: {value:,.0f} steps in the {phase}, not {steps:,}"
+
+
+def _trial_values(rows: pd.DataFrame) -> list[tuple[int, float]]:
+    return list(dict.fromkeys(zip(rows["trial"], rows["value"], strict=True)))
+
+
+def _verdicts(results: Results) -> Iterator[str]:
+    stored = {layout.GATES: results.gates, layout.MAP: results.map}
+    for name, table in derive(results.lock, results.store).items():
+        expected, found = to_frame(table), stored[name]
+        if len(expected) != len(found):
+            yield f"{name} has {len(found)} rows, not {len(expected)}"
+            continue
+        for column in expected:
+            for row, (right, held) in enumerate(zip(expected[column], found[column], strict=True)):
+                if not _same(right, held):
+                    where = " / ".join(expected.iloc[row].filter(["gate", "regime", "comparator"]))
+                    yield f"{name}, {where}: {column} is {held}, but recomputes as {right}"
+
+
+def _same(a: Any, b: Any) -> bool:
+    if pd.isna(a) or pd.isna(b):
+        return bool(pd.isna(a) and pd.isna(b))
+    if isinstance(a, float) and isinstance(b, float):  # libraries differ in their last digits
+        return math.isclose(a, b, rel_tol=1e-8, abs_tol=1e-14)
+    return bool(a == b)
+
+
+CHECKS: dict[str, Callable[[Results], Iterator[str]]] = {
+    "hashes": _hashes,
+    "cells, seeds and examples": _rows,
+    "test split sealed": _sealed,
+    "selections": _selections,
+    "trials and budgets": _budgets,
+    "verdicts": _verdicts,
+}

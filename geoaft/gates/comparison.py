@@ -1,0 +1,53 @@
+"""One method against one comparator, read from the store."""
+
+from dataclasses import dataclass
+
+from geoaft.gates.statistics import Difference, Scores, paired
+from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import BASE
+from geoaft.store.metrics import Store
+from geoaft.store.record import DIVERGED
+
+
+@dataclass(frozen=True)
+class Comparison:
+    estimate: float | None = None
+    """The mean paired difference. Positive favours the method. None if a cell is missing."""
+    difference: Difference | None = None
+    """None if there is also only one seed."""
+    fault: str | None = None
+    """Why the comparison may decide nothing."""
+    nothing_learned: bool = False
+    """Whether neither side beats `base` by more than the margin."""
+
+    def interval(self, alpha: float) -> tuple[float | None, float | None]:
+        return self.difference.interval(alpha) if self.difference else (None, None)
+
+
+def final_scores(plan: Plan, store: Store, regime: str, method: str, metric: str) -> Scores | None:
+    """A cell's test scores on the registered seeds, or None unless all are there."""
+    planned = plan.regimes[regime]
+    examples = planned.setting.data.test_examples if planned.metrics[metric].per_example else None
+    return store.final(regime, method, metric, plan.protocol.seeds.final, examples)
+
+
+def compare(
+    plan: Plan, store: Store, regime: str, metric: str, sides: tuple[str, str], margin: float
+) -> Comparison:
+    sign, seeds = plan.regimes[regime].metrics[metric].sign, plan.protocol.seeds.final
+    scores, faults = [], []
+    for side in sides:
+        found = final_scores(plan, store, regime, side, metric)
+        diverged = store.final(regime, side, DIVERGED, seeds)
+        if found is None or diverged is None:
+            return Comparison(fault=f"{side} has no complete result")
+        if diverged.mean() > plan.protocol.statistics.max_diverged:
+            faults.append(f"{side} diverged in {diverged.sum():.0f} of {len(seeds)} fits")
+        scores.append(sign * found)
+    differences = scores[0] - scores[1]
+    if plan.regimes[regime].design == "redrawn":
+        differences = differences.reshape(len(seeds), -1).mean(1)
+    base = final_scores(plan, store, regime, BASE, metric)
+    idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
+    difference = paired(differences) if len(seeds) > 1 else None
+    return Comparison(float(differences.mean()), difference, "; ".join(faults) or None, idle)

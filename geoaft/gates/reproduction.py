@@ -1,0 +1,56 @@
+"""A run against the published one, verdict by verdict."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from geoaft.gates.results import Results
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    same_protocol: bool
+    verdicts: int
+    """Gates and judged cells of the regime map."""
+    disagreements: tuple[str, ...]
+    largest_difference: float | None
+    """Between two estimates, in their metric's own units."""
+
+    @property
+    def agrees(self) -> bool:
+        return self.same_protocol and not self.disagreements
+
+    def __str__(self) -> str:
+        if not self.same_protocol:
+            return "not comparable with the published run, which followed another protocol"
+        agreed = f"{self.verdicts - len(self.disagreements)} of {self.verdicts} verdicts agree"
+        largest = self.largest_difference
+        gap = "" if largest is None else f"; the largest difference in an estimate is {largest:.2g}"
+        return f"{'reproduced' if self.agrees else 'not reproduced'}: {agreed} with the published run{gap}"
+
+
+def reproduction(run: Results, published: Results) -> Reproduction:
+    if run.lock.current.protocol_hash != published.lock.current.protocol_hash:
+        return Reproduction(False, 0, (), None)
+    gates = _beside(run.gates, published.gates, ["gate", "regime", "comparator"])
+    cells = _beside(run.map, published.map, ["regime", "method", "comparator"])
+    gaps = [(rows["estimate"] - rows["estimate_published"]).abs() for rows in (gates, cells)]
+    largest = pd.concat(gaps).max()
+    judged = [
+        *gates.drop_duplicates(["gate", "regime"])
+        .assign(label=lambda r: "gate " + r["gate"])
+        .itertuples(),
+        *cells.dropna(subset="verdict")
+        .assign(label=lambda r: "map against " + r["comparator"])
+        .itertuples(),
+    ]
+    disagreements = tuple(
+        f"{row.label} in {row.regime}: {row.verdict} here, {row.verdict_published} as published"
+        for row in judged
+        if row.verdict != row.verdict_published
+    )
+    return Reproduction(True, len(judged), disagreements, None if pd.isna(largest) else largest)
+
+
+def _beside(run: pd.DataFrame, published: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return run.merge(published, on=keys, how="outer", suffixes=("", "_published"))

@@ -1,0 +1,58 @@
+"""The verdicts of one version of a protocol."""
+
+from dataclasses import dataclass, replace
+
+from geoaft.gates.comparison import Comparison, compare
+from geoaft.gates.decisions import Claim, Decision, decide
+from geoaft.protocol.plan import GateKey, Plan
+from geoaft.protocol.schema import Gate
+from geoaft.store.metrics import Store
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the store says about one gate, before the correction across gates."""
+
+    comparisons: dict[str, Comparison]
+    claim: Claim | None
+    untestable: str | None = None
+    """`incomplete` or `invalid`, where there is no claim."""
+    note: str | None = None
+
+    def p_values(self) -> tuple[float, float]:
+        return (self.claim.p_value(), self.claim.p_reversed()) if self.claim else (1.0, 1.0)
+
+
+def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
+    comparisons = {
+        name: compare(plan, store, regime, str(gate.metric), (gate.method, name), gate.margin)
+        for name in gate.comparators
+    }
+    faults = [each.fault for each in comparisons.values() if each.fault]
+    differences = [each.difference for each in comparisons.values() if each.difference]
+    sides = (gate.method, *gate.comparators)
+    counts = [store.cost(regime, side, "trainable_parameters") for side in sides]
+    known = [count for count in counts if count is not None]
+    if len(differences) < len(comparisons) or len(known) < len(counts):
+        note = "; ".join(dict.fromkeys(faults)) or "a parameter count is missing"
+        return Evidence(comparisons, None, "incomplete", note)
+    faults += [
+        f"{gate.method} has {known[0]:,.0f} parameters to {name}'s {count:,.0f}, "
+        f"past the ratio of {gate.max_parameter_ratio}"
+        for name, count in zip(gate.comparators, known[1:], strict=True)
+        if not gate.within_budget(known[0], count)
+    ]
+    if faults:
+        return Evidence(comparisons, None, "invalid", "; ".join(dict.fromkeys(faults)))
+    return Evidence(comparisons, Claim(gate.kind, gate.margin, differences))
+
+
+def judge(
+    evidence: dict[GateKey, Evidence], alpha: float, others: tuple[float, ...] = ()
+) -> dict[GateKey, Decision]:
+    """Holm across all the gates. `others` are p-values of further gates that share the correction."""
+    p_values = [each.p_values() for each in evidence.values()] + [(p, p) for p in others]
+    return {
+        key: replace(decision, verdict=each.untestable or decision.verdict)
+        for (key, each), decision in zip(evidence.items(), decide(p_values, alpha), strict=False)
+    }

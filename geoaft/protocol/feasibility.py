@@ -1,0 +1,73 @@
+"""Refusing claims that could not be tested, or could not pass, whatever the data."""
+
+import math
+
+from geoaft.errors import InputError, under, unknown
+from geoaft.protocol.plan import Plan, Regime
+
+MIN_SEEDS = {"redrawn": 2, "crossed": 5}
+"""Below these, a design's test has no variance to use, or does not hold its error rate."""
+
+
+def check_claims(plan: Plan) -> None:
+    for name, gate in plan.protocol.gates.items():
+        with under("gates", name):
+            if not (regimes := plan.named(gate.regime)):
+                known = {*plan.protocol.regimes, *plan.regimes}
+                raise InputError(unknown("regime", gate.regime, known), "regime")
+            for regime in regimes:
+                _check_metric(plan.regimes[regime], str(gate.metric))
+                _check_seeds(plan, regime)
+    if plan.protocol.map:
+        with under("map"):
+            for regime in plan.regimes:
+                _check_seeds(plan, regime)
+    _check_sign_test(plan)
+
+
+def _check_metric(regime: Regime, metric: str) -> None:
+    if metric not in regime.metrics:
+        what = f"{regime.setting.task} metric"
+        raise InputError(unknown(what, metric, regime.metrics), "metric")
+    if regime.design == "crossed" and not regime.metrics[metric].per_example:
+        raise InputError(
+            f"seeds share this test set, and {metric!r} is not a mean over its examples; "
+            f"use one that is, such as {regime.main_metric!r}",
+            "metric",
+        )
+
+
+def _check_seeds(plan: Plan, regime: str) -> None:
+    least = MIN_SEEDS[plan.regimes[regime].design]
+    if len(plan.protocol.seeds.final) < least:
+        raise InputError(f"a test in {regime!r} needs at least {least} seeds; add to seeds.final")
+
+
+def _check_sign_test(plan: Plan) -> None:
+    """The sign test's p is at least 2^−n. At best, Holm multiplies it by the gates that use it."""
+    signed = [name for name, regime in plan.gates() if plan.regimes[regime].design == "redrawn"]
+    if signed:
+        seeds, alpha = len(plan.protocol.seeds.final), plan.protocol.statistics.alpha
+        if seeds < (needed := math.ceil(math.log2(len(signed) / alpha))):
+            raise InputError(
+                f"could not pass: with {seeds} seeds the smallest corrected p is "
+                f"{min(1, len(signed) / 2**seeds):.3g}, above alpha {alpha:g}; "
+                f"list at least {needed} in seeds.final",
+                "gates",
+                signed[0],
+            )
+
+
+def budget_warnings(plan: Plan) -> list[str]:
+    """Gates that some choice of trials would make invalid."""
+    warnings = []
+    for (name, regime), gate in plan.gates().items():
+        counts = plan.regimes[regime].parameters
+        for comparator in gate.comparators:
+            most, least = max(counts[gate.method]), min(counts[comparator])
+            if not gate.within_budget(most, least):
+                warnings.append(
+                    f"gates.{name}: in {regime}, {gate.method} has {most:,} parameters to "
+                    f"{comparator}'s {least:,}, past max_parameter_ratio; the gate would be invalid"
+                )
+    return warnings

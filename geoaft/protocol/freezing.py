@@ -1,0 +1,104 @@
+"""Freezing a preregistration, and amending it in the open."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from geoaft import files
+from geoaft.errors import InputError, under
+from geoaft.hashing import sha256
+from geoaft.protocol.difference import difference
+from geoaft.protocol.frozen import edits, read_source
+from geoaft.protocol.lock import FORMAT, Lock, lock_path, read_document, read_lock, registered, seal
+from geoaft.protocol.plan import Plan
+from geoaft.protocol.resolve import resolve
+from geoaft.protocol.yaml_file import read_yaml
+
+_DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
+
+
+def plan_of(path: Path) -> Plan:
+    """The file's plan. If it has a lock, defaults stay as they were when it was frozen."""
+    source = read_yaml(path)
+    if lock_path(path).exists():
+        frozen = read_lock(lock_path(path)).current
+        source = _keep_defaults(source, frozen.source, frozen.protocol.model_dump(mode="json"))
+    with under(file=path):
+        return resolve(source)
+
+
+def freeze(path: Path) -> Lock:
+    """Write the lock. Freezing an unchanged file again changes nothing."""
+    plan = plan_of(path)
+    if not lock_path(path).exists():
+        return _append(path, [], plan, None)
+    lock = read_lock(lock_path(path))
+    if edits(read_source(path), lock.current):
+        with under(file=path):
+            raise InputError(
+                "already frozen, and a lock is never overwritten; "
+                f'run `geoaft amend {quote(str(path))} --reason "..."`'
+            )
+    return lock
+
+
+def amend(path: Path, reason: str) -> Lock:
+    """Append the file's changes, and the reason for them, to its lock."""
+    plan = plan_of(path)
+    with under(file=path):
+        if not reason.strip():
+            raise InputError("an amendment needs a reason; give one with --reason")
+        if not lock_path(path).exists():
+            raise InputError(
+                f"not frozen, so there is nothing to amend; run `geoaft freeze {path}`"
+            )
+        revisions, current = read_document(lock_path(path))["revisions"], read_lock(lock_path(path))
+        if plan.protocol.study != current.study:
+            raise InputError(
+                f"was frozen as {current.study!r}; a new name needs a new file", "study"
+            )
+        same = registered(revisions[-1]) == registered(plan.model_dump(mode="json"))
+        if same and not edits(read_source(path), current.current):
+            raise InputError("nothing has changed since it was frozen; edit it first")
+    return _append(path, revisions, plan, reason.strip())
+
+
+def _append(path: Path, revisions: list[dict[str, Any]], plan: Plan, reason: str | None) -> Lock:
+    content, before = plan.model_dump(mode="json"), revisions[-1] if revisions else None
+    changes = difference(registered(before), registered(content)) if before else []
+    revision = {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "reason": reason,
+        "changes": [change.model_dump(mode="json") for change in changes],
+        "protocol_hash": sha256(content["protocol"]),
+        **content,
+        "source": read_source(path),
+    }
+    revision["seal"] = seal(revision, before["seal"] if before else None)
+    document = {"format": FORMAT, "revisions": [*revisions, revision]}
+    files.write(lock_path(path), f"{json.dumps(document, indent=1)}\n".encode())
+    return Lock.parse(document)
+
+
+def _keep_defaults(new: Any, old: Any, frozen: Any) -> Any:
+    """`new`, with each key that neither it nor `old` spells out set to its frozen default."""
+    if not all(isinstance(block, dict) for block in (new, old, frozen)):
+        return new
+    axes = {*_keys(new.get("grid")), *_keys(new.get("sweep"))}
+    varied = {axis.split(".")[0] for axis in axes}
+    if any(new.get(key) != old.get(key) or key in varied for key in _DECIDING_KEYS):
+        return new
+    stated = {*old, *varied, "grid", "metric", "base"}  # the last three follow from other keys
+    defaults = {key: value for key, value in frozen.items() if key not in stated}
+    return defaults | {
+        key: value
+        if key in {*varied, "grid", "sweep"}
+        else _keep_defaults(value, old.get(key, {}), frozen.get(key))
+        for key, value in new.items()
+    }
+
+
+def _keys(block: Any) -> list[str]:
+    return list(block) if isinstance(block, dict) else []

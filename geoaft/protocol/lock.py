@@ -1,0 +1,102 @@
+"""The lock: a frozen protocol and its amendments, each sealed over the one before."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from geoaft.errors import InputError, under
+from geoaft.hashing import sha256
+from geoaft.options import Options
+from geoaft.protocol.difference import Change, difference
+from geoaft.protocol.plan import Plan
+
+FORMAT = 1
+
+
+class Revision(Plan):
+    """The plan as first frozen, or as one amendment left it."""
+
+    time: str
+    reason: str | None
+    changes: tuple[Change, ...]
+    source: dict[str, Any]
+    """The keys and values that the file spelled out."""
+    protocol_hash: str
+    seal: str
+    """The SHA-256 of the seal before, and of everything else in this revision."""
+
+
+class Lock(Options):
+    format: int
+    revisions: tuple[Revision, ...] = Field(min_length=1)
+
+    @property
+    def current(self) -> Revision:
+        return self.revisions[-1]
+
+    @property
+    def study(self) -> str:
+        return self.current.protocol.study
+
+    def history(self) -> list[tuple[str, str | None, tuple[Change, ...]]]:
+        """What each revision decided, without when. Equal histories are the same study."""
+        return [(r.protocol_hash, r.reason, r.changes) for r in self.revisions]
+
+
+def lock_path(preregistration: Path) -> Path:
+    return preregistration.with_suffix(".lock")
+
+
+def registered(revision: dict[str, Any]) -> dict[str, Any]:
+    """What an amendment can change: the protocol, and the data behind it."""
+    hashes = [regime["setting"]["data"]["hashes"] for regime in revision["regimes"].values()]
+    return revision["protocol"] | {"data": {k: v for each in hashes for k, v in each.items()}}
+
+
+def seal(revision: dict[str, Any], before: str | None) -> str:
+    content = {key: value for key, value in revision.items() if key != "seal"}
+    # Regimes keep their sweep's order, which a hash of sorted keys would not notice.
+    return sha256([before, content, list(revision["regimes"])])
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The lock's JSON, checked. Hashes cover the JSON as written, so later defaults move none."""
+    with under(file=path):
+        try:
+            document: dict[str, Any] = json.loads(path.read_bytes())
+            if document["format"] != FORMAT:
+                raise InputError(f"format {document['format']!r} needs a later GeoAFT; upgrade it")
+            _check_chain(document["revisions"])
+        except InputError:
+            raise
+        except FileNotFoundError:
+            raise InputError("no such file") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InputError("this lock is damaged; restore it from version control") from None
+    return document
+
+
+def read_lock(path: Path) -> Lock:
+    document = read_document(path)
+    with under(file=path):
+        return Lock.parse(document)
+
+
+def _check_chain(revisions: list[dict[str, Any]]) -> None:
+    before = None
+    for number, revision in enumerate(revisions):
+        changes = difference(registered(before), registered(revision)) if before else []
+        if (
+            revision["protocol_hash"] != sha256(revision["protocol"])
+            or revision["seal"] != seal(revision, before["seal"] if before else None)
+            or revision["changes"] != [change.model_dump(mode="json") for change in changes]
+        ):
+            raise InputError(
+                "edited by hand, as its hashes do not agree; restore it from version control, "
+                "and change a study with `geoaft amend`",
+                "revisions",
+                number,
+            )
+        before = revision

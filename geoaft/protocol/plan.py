@@ -1,0 +1,86 @@
+"""What tasks and methods answered about a protocol, so that later stages need not load them."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from geoaft.measures import Design, Metric
+from geoaft.options import Options
+from geoaft.protocol.cell import Cell, Grid, Setting
+from geoaft.protocol.schema import Gate, Protocol
+
+GateKey = tuple[str, str]
+"""A gate's name and its regime. A gate on a swept regime stands once for each value."""
+
+
+class Regime(Options):
+    setting: Setting
+    design: Design
+    metrics: dict[str, Metric]
+    main_metric: str
+    parameters: dict[str, tuple[int, ...]]
+    """Trainable parameters, by method and trial."""
+
+
+class Plan(Options):
+    """A protocol with every default filled in, and the regimes and trials that it stands for."""
+
+    protocol: Protocol
+    regimes: dict[str, Regime]
+    methods: dict[str, Grid]
+
+    @model_validator(mode="after")
+    def _every_cell_is_counted(self) -> Self:
+        for name, regime in self.regimes.items():
+            if regime.parameters.keys() != self.methods.keys():
+                raise ValueError(f"regime {name!r} does not count every method")
+        return self
+
+    def cell(self, regime: str, method: str) -> Cell:
+        return Cell(
+            regime=regime,
+            method=method,
+            setting=self.regimes[regime].setting,
+            grid=self.methods[method],
+            search_seeds=self.protocol.seeds.search,
+            final_seeds=self.protocol.seeds.final,
+            threads=self.protocol.repeatability.threads,
+        )
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """The regime and method of every cell."""
+        return [(regime, method) for regime in self.regimes for method in self.methods]
+
+    def named(self, name: str) -> list[str]:
+        """The regimes that a name stands for: itself, or every value of its sweep."""
+        return [key for key, regime in self.regimes.items() if name in (key, regime.setting.stem)]
+
+    def gates(self) -> dict[GateKey, Gate]:
+        gates = sorted(self.protocol.gates.items())
+        return {(name, regime): gate for name, gate in gates for regime in self.named(gate.regime)}
+
+    def map_margin(self, regime: str) -> float | None:
+        if self.protocol.map is None:
+            return None
+        own = self.protocol.regimes[self.regimes[regime].setting.stem].margin
+        return own or self.protocol.map.margin
+
+    def is_searched(self, regime: str, method: str) -> bool:
+        """A cell with nothing to train has nothing to choose."""
+        return any(self.regimes[regime].parameters[method])
+
+    def choice(self, method: str, trial: int) -> dict[str, Any]:
+        """The values that a trial takes from its grid."""
+        options = self.methods[method].trials[trial]
+        return {key: options[key] for key in sorted(self.protocol.methods[method].grid)}
+
+    def edges(self, method: str, trial: int) -> list[str]:
+        """The numeric options for which a trial takes its grid's lowest or highest value."""
+        chosen = self.choice(method, trial)
+        return [
+            key
+            for key, values in sorted(self.protocol.methods[method].grid.items())
+            if len(values) > 1
+            and len(numbers := [v for v in values if type(v) in (int, float)]) == len(values)
+            and chosen[key] in (min(numbers), max(numbers))  # type: ignore[type-var]
+        ]

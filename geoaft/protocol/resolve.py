@@ -1,0 +1,118 @@
+"""A preregistration → its plan. This asks each task and method, so it loads torch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from geoaft import registry
+from geoaft.errors import InputError, under
+from geoaft.methods.method import Method
+from geoaft.protocol import variants
+from geoaft.protocol.cell import Grid, Setting
+from geoaft.protocol.feasibility import check_claims
+from geoaft.protocol.plan import Plan, Regime
+from geoaft.protocol.schema import (
+    BASE,
+    MAX_CELLS,
+    MethodEntry,
+    Preregistration,
+    Protocol,
+    RegimeEntry,
+)
+from geoaft.protocol.variants import Variants
+from geoaft.tasks.task import Task
+
+
+def resolve(source: Mapping[str, Any]) -> Plan:
+    """Validate everything, and fill in every default."""
+    written = Preregistration.parse(source)
+    entries = {BASE: MethodEntry(kind=BASE)} | written.methods
+    cells = len(entries) * sum(variants.size(entry.sweep) for entry in written.regimes.values())
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"the plan has {cells:,} cells, and the limit is {MAX_CELLS:,}; split the study",
+            "regimes",
+        )
+    filled = written.model_dump(mode="json", exclude={"run"})
+    methods = {}
+    for name, entry in sorted(entries.items()):
+        with under("methods", name):
+            methods[name] = trials = _trials(entry, written.search.trials)
+        filled["methods"][name] = trials.fixed() | {"kind": entry.kind, "grid": trials.axes()}
+    regimes: dict[str, Regime] = {}
+    for stem, regime in sorted(written.regimes.items()):
+        with under("regimes", stem):
+            tasks = _tasks(regime)
+            for task, choice in zip(tasks.items, tasks.choices, strict=True):
+                name = ":".join([stem, *(f"{key}={value}" for key, value in choice.items())])
+                if name in regimes or (name != stem and name in written.regimes):
+                    raise InputError(f"two regimes are named {name!r}; rename one")
+                regimes[name] = _regime(stem, regime.task, task, methods)
+        filled["regimes"][stem] = tasks.fixed() | {
+            "task": regime.task,
+            "sweep": tasks.axes(),
+            "margin": regime.margin,
+        }
+    for gate in filled["gates"].values():
+        for name, planned in regimes.items():
+            if gate["metric"] is None and gate["regime"] in (name, planned.setting.stem):
+                gate["metric"] = planned.main_metric
+    grids = {name: _grid(entries[name].kind, trials.items) for name, trials in methods.items()}
+    plan = Plan(protocol=Protocol.parse(filled), regimes=regimes, methods=grids)
+    check_claims(plan)
+    return plan
+
+
+def _trials(entry: MethodEntry, trials: int) -> Variants[Method]:
+    with under("kind"):
+        kind: type[Method] = registry.load("method", entry.kind)
+    fixed, grid = entry.model_extra or {}, dict(entry.grid)
+    if entry.kind == BASE and not grid and "lr" not in fixed:
+        rates = np.geomspace(0.003, 0.3, trials) if trials > 1 else [0.03]
+        grid = {"lr": tuple(float(f"{rate:.4g}") for rate in rates)}
+    if (count := variants.size(grid)) != trials:
+        kind.parse({key: values[0] for key, values in grid.items()} | fixed)  # a typo comes first
+        raise InputError(
+            f"has {count} combination{'s' * (count != 1)}, but search.trials is {trials}; "
+            f"give every method exactly {trials}",
+            "grid",
+        )
+    return Variants.of(kind, fixed, grid, "grid")
+
+
+def _tasks(entry: RegimeEntry) -> Variants[Task]:
+    with under("task"):
+        kind: type[Task] = registry.load("task", entry.task)
+    return Variants.of(kind, entry.model_extra or {}, entry.sweep, "sweep")
+
+
+def _grid(kind: str, trials: list[Method]) -> Grid:
+    components = {component for trial in trials for component in trial.components()}
+    return Grid(
+        kind=kind,
+        trials=tuple(trial.model_dump(mode="json") for trial in trials),
+        uses=(("method", kind), *sorted(components)),
+    )
+
+
+def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, Variants[Method]]) -> Regime:
+    setting = Setting(
+        task=kind,
+        options=task.model_dump(mode="json"),
+        stem=stem,
+        data=task.facts(),
+        uses=(("task", kind), *task.components()),
+    )
+    parameters = {}
+    for name, trials in methods.items():
+        shapes = {trial.beyond_start(): trial for trial in trials.items}
+        counts = {shape: task.trainable_parameters(trial) for shape, trial in shapes.items()}
+        parameters[name] = tuple(counts[trial.beyond_start()] for trial in trials.items)
+    return Regime(
+        setting=setting,
+        design=task.design,
+        metrics=dict(task.metrics),
+        main_metric=task.main_metric,
+        parameters=parameters,
+    )

@@ -1,0 +1,181 @@
+"""The preregistration format, as far as it does not depend on a task or a method."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from geoaft.errors import InputError, unknown
+from geoaft.options import Options
+
+BASE = "base"
+"""The method that every study runs, whether or not it is listed."""
+RESERVED_NAMES = ("all", "published")
+MAX_CELLS = 5000
+MAX_SEEDS = 1000
+MAX_TRIALS = 256
+
+Run = Literal["default", "on_request", "by_name"]
+GateKind = Literal["superiority", "non_inferiority", "equivalence"]
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if repeated := [value for value, times in Counter(values).items() if times > 1]:
+        raise InputError(f"{repeated[0]!r} is listed twice; list it once")
+    return values
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise InputError(f"{name!r} cannot be a name; use printable characters")
+    return name
+
+
+def _study_name(name: str) -> str:
+    if name.lower() in RESERVED_NAMES:
+        raise InputError(f"{name!r} is reserved; choose another name")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise InputError(f"{name!r} will name a folder; use up to 64 of a-z, A-Z, 0-9, - and _")
+    return name
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_printable)]
+StudyName = Annotated[str, AfterValidator(_study_name)]
+Names = Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_distinct)]
+SeedList = Annotated[
+    tuple[Annotated[int, Field(ge=0, lt=2**63)], ...],
+    Field(min_length=1, max_length=MAX_SEEDS),
+    AfterValidator(_distinct),
+    AfterValidator(lambda seeds: tuple(sorted(seeds))),
+]
+Axis = Annotated[
+    tuple[bool | int | float | str | None, ...], Field(min_length=1), AfterValidator(_distinct)
+]
+MapMargin = Annotated[float, Field(gt=0)]
+
+
+class Seeds(Options):
+    search: SeedList
+    """Seeds that choose hyperparameters, on validation data only."""
+    final: SeedList
+    """Seeds that retrain the choice and score the test split once."""
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        if shared := sorted(set(self.search) & set(self.final)):
+            raise InputError(
+                f"{shared} are also search seeds; use seeds that chose nothing", "final"
+            )
+        return self
+
+
+class Search(Options):
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+    """The size of every method's grid."""
+
+
+class Statistics(Options):
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    correction: Literal["holm"] = "holm"
+    max_diverged: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Past this share of diverged final fits on either side, a gate is invalid."""
+
+
+class Repeatability(Options):
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    """Training threads per job. They are registered because they can change round-off."""
+    tolerance: Annotated[float, Field(ge=0)] = 0.01
+    """How far a fit's main metric may move when it is replayed on other hardware or code."""
+
+
+class RegimeEntry(Options, extra="allow"):
+    """A task and its options."""
+
+    task: str
+    sweep: dict[str, Axis] = Field(default_factory=dict)
+    """One regime for each combination of these options."""
+    margin: MapMargin | None = None
+    """The regime map's margin here, in place of the study's."""
+
+
+class MethodEntry(Options, extra="allow"):
+    """A kind of method and its options."""
+
+    kind: str
+    grid: dict[str, Axis] = Field(default_factory=dict)
+    """One trial for each combination of these options."""
+
+
+class Comparison(Options):
+    method: Name
+    comparators: Names
+
+    def check_names(self, methods: set[str], *key: str) -> None:
+        for field, names in (("method", (self.method,)), ("comparators", self.comparators)):
+            for name in names:
+                if name not in methods:
+                    raise InputError(unknown("method", name, methods), *key, field)
+        if self.method in self.comparators:
+            raise InputError(
+                f"{self.method!r} is the method itself; remove it", *key, "comparators"
+            )
+
+
+class MapRule(Comparison):
+    margin: MapMargin
+    """In the units of each task's main metric."""
+
+
+class Gate(Comparison):
+    kind: GateKind
+    regime: str
+    metric: str | None = None
+    """By default, the task's main metric."""
+    margin: Annotated[float, Field(ge=0)]
+    """In the metric's own units."""
+    max_parameter_ratio: Annotated[float, Field(gt=0)] | None = None
+    """The most trainable parameters that the method may have, over each comparator's."""
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.kind == "equivalence" and not self.margin:
+            raise InputError(
+                "no data can show equivalence within 0; give a positive margin", "margin"
+            )
+        return self
+
+    def within_budget(self, parameters: float, comparators_parameters: float) -> bool:
+        ratio = self.max_parameter_ratio
+        return ratio is None or parameters <= ratio * comparators_parameters * (1 + 1e-12)
+
+
+class Protocol(Options):
+    format: Literal[1]
+    study: StudyName
+    question: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
+    seeds: Seeds
+    search: Search
+    regimes: Annotated[dict[Name, RegimeEntry], Field(min_length=1)]
+    methods: Annotated[dict[Name, MethodEntry], Field(min_length=1)]
+    statistics: Statistics = Statistics()
+    repeatability: Repeatability = Repeatability()
+    map: MapRule | None = None
+    gates: dict[Name, Gate] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        methods = {BASE, *self.methods}
+        if self.map:
+            self.map.check_names(methods, "map")
+        for name, gate in self.gates.items():
+            gate.check_names(methods, "gates", name)
+        if BASE in self.methods and self.methods[BASE].kind != BASE:
+            raise InputError("this name is kept for `kind: base`; choose another", "methods", BASE)
+        return self
+
+
+class Preregistration(Protocol):
+    """The file: a protocol, and when to run it, which is outside the hash."""
+
+    run: Run = "default"

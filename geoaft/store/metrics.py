@@ -1,0 +1,124 @@
+"""metrics.parquet: the one place where a measured number lives."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from geoaft.errors import under
+from geoaft.options import Options
+from geoaft.store.parquet import read_table, to_frame, write_table
+from geoaft.store.record import Environment, Measurement
+
+SCHEMA = pa.schema(
+    {
+        "regime": pa.string(),
+        "method": pa.string(),
+        "phase": pa.string(),
+        "trial": pa.int64(),
+        "seed": pa.int64(),
+        "split": pa.string(),
+        "metric": pa.string(),
+        "example": pa.int64(),
+        "value": pa.float64(),
+    }
+)
+
+
+class Provenance(Options):
+    study: str
+    protocol_hash: str
+    lock_seal: str
+    code_version: str
+    code_digest: str
+    """Of the code that trained the study's cells."""
+    environments: tuple[Environment, ...]
+    """Every combination of packages and hardware that ran a job."""
+    rows_sha256: str = ""
+
+
+@dataclass(frozen=True)
+class Store:
+    rows: pd.DataFrame
+    provenance: Provenance
+
+    def select(self, regime: str, method: str, phase: str, metric: str) -> pd.DataFrame:
+        return self.rows.iloc[self._groups.get((regime, method, phase, metric), [])]
+
+    def final(
+        self,
+        regime: str,
+        method: str,
+        metric: str,
+        seeds: Sequence[int],
+        examples: int | None = None,
+    ) -> NDArray[np.float64] | None:
+        """(seeds,) or (seeds, examples), or None unless each value is there exactly once."""
+        rows = self.select(regime, method, "final", metric)
+        seed, example = (rows[name].to_numpy(np.int64, na_value=-1) for name in ("seed", "example"))
+        wanted = np.flatnonzero(np.isin(seed, seeds))
+        order = wanted[np.lexsort((example[wanted], seed[wanted]))]
+        each = np.arange(examples) if examples else np.array([-1])
+        values: NDArray[np.float64] = rows["value"].to_numpy(np.float64)[order]
+        if not (
+            np.array_equal(seed[order], np.repeat(sorted(seeds), len(each)))
+            and np.array_equal(example[order], np.tile(each, len(seeds)))
+            and np.isfinite(values).all()
+        ):
+            return None
+        return values.reshape(len(seeds), -1) if examples else values
+
+    def cost(self, regime: str, method: str, metric: str) -> float | None:
+        values = self.select(regime, method, "cost", metric)["value"]
+        return float(values.iloc[0]) if len(values) == 1 else None
+
+    def chosen_trial(self, regime: str, method: str, metric: str) -> int | None:
+        """The trial of a cell's final fits, if they have one trial."""
+        trials = self.select(regime, method, "final", metric)["trial"].dropna().unique()
+        return int(trials[0]) if len(trials) == 1 else None
+
+    @cached_property
+    def _groups(self) -> dict[Any, Any]:
+        return self.rows.groupby(["regime", "method", "phase", "metric"], sort=False).indices
+
+
+def tabulate(measurements: Iterable[Measurement]) -> pd.DataFrame:
+    """The long form, with a row for each example of a per-example metric."""
+    items = list(measurements)
+    values = [np.atleast_1d(item.value) for item in items]
+    lengths = np.array([len(value) for value in values], dtype=np.int64)
+    labels = {name: [getattr(item, name) for item in items] for name in Measurement._fields[:-1]}
+    whole = np.repeat([not isinstance(item.value, list) for item in items], lengths).astype(bool)
+    positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    owners = np.repeat(np.arange(len(items)), lengths)
+    columns = {k: pa.array(v, SCHEMA.field(k).type).take(owners) for k, v in labels.items()}
+    columns |= {"example": pa.array(positions, mask=whole), "value": np.concatenate([[], *values])}
+    return to_frame(pa.table(columns, schema=SCHEMA))
+
+
+def rows_sha256(rows: pd.DataFrame) -> str:
+    """A digest of the values in their order, whatever Parquet encoding carries them."""
+    digest = hashlib.sha256(rows["value"].to_numpy("<f8").tobytes())
+    for name in SCHEMA.names[:-1]:
+        codes, labels = pd.factorize(rows[name])
+        digest.update(json.dumps(labels.tolist()).encode() + codes.astype("<i8").tobytes())
+    return digest.hexdigest()
+
+
+def write_store(path: Path, rows: pd.DataFrame, provenance: Provenance) -> None:
+    header = provenance.model_dump(mode="json") | {"rows_sha256": rows_sha256(rows)}
+    write_table(path, pa.Table.from_pandas(rows, SCHEMA, preserve_index=False), header)
+
+
+def read_store(path: Path) -> Store:
+    rows, header = read_table(path, SCHEMA.names)
+    with under(file=path):
+        return Store(rows, Provenance.parse(header))

@@ -1,0 +1,35 @@
+"""Trying a cell without its final seeds or its test split."""
+
+from dataclasses import dataclass
+
+from geoaft.protocol.cell import Cell
+from geoaft.training.cell import Fit, Trainer
+from geoaft.training.probe import step_seconds
+
+_JOB_SECONDS = 1.5  # to start Python, load torch and draw the data
+
+
+@dataclass(frozen=True)
+class Piloted:
+    trial: int
+    scores: dict[str, list[float | list[float]]]
+    """The chosen trial's validation scores, by metric and then by search seed."""
+
+
+def pilot_cell(cell: Cell) -> Piloted:
+    trainer = Trainer(cell)
+    searched = trainer.search() or trainer.validate([0], cell.search_seeds)
+    trial = trainer.select(searched)
+    chosen = [item for item in searched if item.trial == trial]
+    return Piloted(
+        trial, {n: [i.value for i in chosen if i.metric == n] for n in trainer.task.metrics}
+    )
+
+
+def job_seconds(cell: Cell) -> float:
+    """A cell's time, extrapolated from a few steps of one batch on search seeds."""
+    trainer = Trainer(cell)
+    total = len(cell.grid.trials) * len(cell.search_seeds) + len(cell.final_seeds)
+    batch = trainer.batches([Fit(0, cell.search_seeds[0])] * ((total + 1) // 2))[0]
+    fits = trainer.untrained(batch)
+    return _JOB_SECONDS + step_seconds(fits) * fits.steps * total / len(batch)

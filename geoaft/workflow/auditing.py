@@ -1,0 +1,62 @@
+"""The whole audit: each result folder, the preregistration behind it, and the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from geoaft.errors import InputError
+from geoaft.gates.audit import Finding, audit
+from geoaft.gates.results import Results, read_results
+from geoaft.protocol.frozen import open_frozen
+from geoaft.report.page import report_problems
+from geoaft.store import layout
+from geoaft.workflow.studies import find
+
+
+def audit_all(folders: Sequence[Path], replay: int = 0) -> list[Finding]:
+    """By default, every result folder of the current project, run or published."""
+    folders = folders or [
+        *layout.result_folders(layout.RESULTS),
+        *layout.result_folders(layout.PUBLISHED),
+    ]
+    if not folders:
+        raise InputError("no results here; run `snakemake --cores N`, or name a result folder")
+    findings = [finding for folder in folders for finding in audit_folder(folder, replay)]
+    for project in dict.fromkeys(filter(None, map(layout.project_of, folders))):
+        if (project / layout.REPORT).exists():
+            findings.append(Finding.of(layout.REPORT, "numbers", report_problems(project)))
+    return findings
+
+
+def audit_folder(folder: Path, replay: int = 0) -> list[Finding]:
+    try:
+        results = read_results(folder)
+    except InputError as error:
+        return [Finding.of(folder, "lock and files", [str(error)])]
+    amendments = len(results.lock.revisions) - 1
+    detail = f"protocol {results.lock.current.protocol_hash[:12]}, amendments: {amendments}"
+    findings = [Finding.of(folder, "lock and files", [], detail), _registration(results)]
+    findings += audit(results)
+    if replay:
+        from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
+
+        findings.append(replay_fits(results, replay))
+    return findings
+
+
+def _registration(results: Results) -> Finding:
+    problems, detail = [], ""
+    project = layout.project_of(results.folder)
+    if project is None or (path := find(results.lock.study, project)) is None:
+        detail = "not compared: its file is not here"
+    else:
+        try:
+            ours, theirs = results.lock.history(), open_frozen(path).history()
+            if ours != theirs[: len(ours)]:
+                problems.append(
+                    f"{path.name} was frozen anew, or lost an amendment, since this run"
+                )
+            elif len(theirs) > len(ours):
+                detail = "amended since this run"
+        except InputError as error:
+            problems.append(str(error))
+    return Finding.of(results.folder, "preregistration", problems, detail)

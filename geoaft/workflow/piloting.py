@@ -1,0 +1,49 @@
+"""A pilot: the search alone, on validation data, and what it says of each gate's power."""
+
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+
+import numpy as np
+
+from geoaft.gates.power import Power, gate_power
+from geoaft.gates.statistics import Scores
+from geoaft.protocol.plan import GateKey, Plan
+from geoaft.training.pilot import Piloted, pilot_cell
+
+
+@dataclass(frozen=True)
+class GateForecast:
+    estimate: float
+    """The mean difference from the comparator that does best."""
+    power: Power | None
+    """None where one search seed cannot show how seeds vary."""
+
+
+def pilot_cells(plan: Plan, cores: int) -> Iterator[tuple[tuple[str, str], Piloted]]:
+    cells = [plan.cell(*pair) for pair in plan.pairs()]
+    workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        yield from zip(plan.pairs(), pool.map(pilot_cell, cells), strict=True)
+
+
+def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKey, GateForecast]:
+    """Power at the strictest level that Holm could ask of a gate."""
+    forecasts, gates = {}, plan.gates()
+    for (name, regime), gate in gates.items():
+        planned, metric = plan.regimes[regime], str(gate.metric)
+        scores: list[Scores] = [
+            planned.metrics[metric].sign * np.array(piloted[regime, side].scores[metric])
+            for side in (gate.method, *gate.comparators)
+        ]
+        differences = [scores[0] - other for other in scores[1:]]
+        examples = planned.setting.data.test_examples
+        if planned.design == "redrawn":
+            examples, differences = None, [d.reshape(len(d), -1).mean(1) for d in differences]
+        power = None
+        if examples or len(plan.protocol.seeds.search) > 1:
+            level = plan.protocol.statistics.alpha / len(gates)
+            power = gate_power(gate, differences, len(plan.protocol.seeds.final), examples, level)
+        forecasts[name, regime] = GateForecast(min(float(d.mean()) for d in differences), power)
+    return forecasts

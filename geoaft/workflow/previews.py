@@ -1,0 +1,101 @@
+"""What `geoaft check` and `geoaft pilot` print."""
+
+import os
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from geoaft.errors import InputError
+from geoaft.protocol.frozen import open_frozen
+from geoaft.protocol.lock import lock_path
+from geoaft.protocol.plan import Plan
+from geoaft.report import numbers
+from geoaft.training.pilot import job_seconds
+from geoaft.workflow import terminal
+
+_TIMED_CELLS = 12
+
+
+def show_check(file: Path, plan: Plan) -> None:
+    protocol, pairs = plan.protocol, plan.pairs()
+    seeds, trials = protocol.seeds, protocol.search.trials
+    print(f"{file} is valid, and {_state(file)}")
+    terminal.table(
+        ["Regime", "Task", "Design", "Main metric", "Steps "],
+        (
+            (name, r.setting.task, r.design, r.main_metric, r.setting.options["steps"])
+            for name, r in plan.regimes.items()
+        ),
+    )
+    budgets = {m: [n for r in plan.regimes.values() for n in r.parameters[m]] for m in plan.methods}
+    terminal.table(
+        ["Method", "Kind", "Trials ", "Parameters "],
+        (
+            (name, grid.kind, trials, numbers.span(budgets[name]))
+            for name, grid in plan.methods.items()
+        ),
+    )
+    fits = len(pairs) * len(seeds.final)
+    fits += sum(plan.is_searched(*pair) for pair in pairs) * trials * len(seeds.search)
+    print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
+    # Walking regimes and methods together samples each about equally.
+    regimes, methods = list(plan.regimes), list(plan.methods)
+    count = max(len(methods), min(len(regimes), _TIMED_CELLS))
+    sample = [
+        plan.cell(regimes[n * len(regimes) // count], methods[n % len(methods)])
+        for n in range(count)
+    ]
+    jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
+    minutes = fmean(map(job_seconds, sample)) * len(pairs) / jobs / 60
+    print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {count} of the cells.")
+
+
+def _state(file: Path) -> str:
+    if not lock_path(file).exists():
+        return "not frozen yet."
+    try:
+        return f"frozen as {open_frozen(file).current.protocol_hash}."
+    except InputError:
+        return "edited since it was frozen: it runs only after `geoaft amend`."
+
+
+def show_pilot(plan: Plan, cores: int) -> None:
+    from rich.console import Console
+    from rich.progress import track
+
+    from geoaft.gates.power import WANTED_POWER
+    from geoaft.workflow.piloting import forecast, pilot_cells
+
+    cells = pilot_cells(plan, cores)
+    piloted = dict(track(cells, "Searching", len(plan.pairs()), console=Console(stderr=True)))
+    rows = []
+    for (regime, method), cell in piloted.items():
+        planned, searched = plan.regimes[regime], plan.is_searched(regime, method)
+        mean = np.mean(cell.scores[planned.main_metric])
+        score = numbers.score(mean, planned.metrics[planned.main_metric])
+        choice = numbers.choice(plan.choice(method, cell.trial)) * searched
+        rows.append(
+            (regime, method, score, choice, ", ".join(plan.edges(method, cell.trial)) * searched)
+        )
+    terminal.table(["Regime", "Method", "Validation ", "Chosen", "At the grid's edge"], rows)
+    forecasts = []
+    for (name, regime), found in forecast(plan, piloted).items():
+        gate = plan.protocol.gates[name]
+        metric = plan.regimes[regime].metrics[str(gate.metric)]
+        power, needed = "needs 2 search seeds", numbers.ABSENT
+        if found.power:
+            power = f"{found.power.at_registered_seeds:.0%}"
+            needed = str(found.power.seeds_needed or "out of reach")
+        estimates = (
+            numbers.score(found.estimate, metric, True),
+            numbers.score(gate.margin, metric),
+        )
+        forecasts.append((name, regime, gate.kind, *estimates, power, needed))
+    if forecasts:
+        seeds = plan.protocol.seeds
+        headers = [f"Power with {len(seeds.final)} seeds ", f"Seeds for {WANTED_POWER:.0%} "]
+        terminal.table(["Gate", "Regime", "Kind", "Difference ", "Margin ", *headers], forecasts)
+        print(
+            f"Power is rough: it takes {len(seeds.search)} search seeds on validation as the truth."
+        )

@@ -1,0 +1,114 @@
+"""Which studies a run covers, and the files that each will make. Nothing here loads torch."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+from geoaft.errors import InputError, under, unknown
+from geoaft.hashing import sha256
+from geoaft.protocol.cell import Cell
+from geoaft.protocol.frozen import open_frozen
+from geoaft.protocol.identity import cell_label, cell_name, code_digest
+from geoaft.protocol.lock import Lock, lock_path
+from geoaft.protocol.schema import Run
+from geoaft.protocol.yaml_file import read_yaml
+from geoaft.store import layout
+
+
+@dataclass(frozen=True)
+class FrozenStudy:
+    file: Path
+    lock: Lock
+
+    @property
+    def folder(self) -> Path:
+        return layout.RESULTS / self.lock.study
+
+    @property
+    def lock_file(self) -> Path:
+        return lock_path(self.file)
+
+    @cached_property
+    def cell_records(self) -> dict[tuple[str, str], Path]:
+        plan = self.lock.current
+        names = {pair: cell_name(plan.cell(*pair)) for pair in plan.pairs()}
+        return {pair: self.folder / "cells" / f"{name}.json" for pair, name in names.items()}
+
+    @cached_property
+    def cost_record(self) -> Path:
+        """All cells are probed side by side, so any new cell means a new probe."""
+        names = [path.name for path in self.cell_records.values()]
+        identity = sha256([names, code_digest("geoaft.training.probe")])
+        return self.folder / "costs" / f"{identity[:16]}.json"
+
+    def cell_behind(self, record: Path) -> Cell:
+        plan, label = self.lock.current, record.stem.rpartition("-")[0]
+        for cell in (plan.cell(*pair) for pair in plan.pairs() if cell_label(*pair) == label):
+            if cell_name(cell) == record.stem:
+                return cell
+        raise InputError("the code or the lock changed while the workflow ran; run it again")
+
+    def records(self) -> list[Path]:
+        return [*self.cell_records.values(), self.cost_record]
+
+
+def preregistrations(project: Path = Path()) -> list[Path]:
+    paths = (project / layout.PREREGISTRATIONS).glob("[!.]*")
+    return sorted(path for path in paths if path.suffix in (".yaml", ".yml"))
+
+
+def find(name: str, project: Path = Path()) -> Path | None:
+    """The file that holds a study of this name, or else the file of this name."""
+    paths = sorted(preregistrations(project), key=lambda path: path.stem != name)
+    inside = (path for path in paths if _study_in(path) == name)
+    return next(inside, paths[0] if paths and paths[0].stem == name else None)
+
+
+def open_study(name: str) -> FrozenStudy:
+    if (path := find(name)) is None:
+        known = [_study_in(path) for path in preregistrations()]
+        raise InputError(unknown("study", name, known), "--config study")
+    return FrozenStudy(path, open_frozen(path))
+
+
+def select(names: Sequence[str]) -> dict[str, FrozenStudy]:
+    """The studies named, where `all` is a name too. With no names, those with `run: default`."""
+    studies = [] if names else _by_run("default")
+    for name in names:
+        studies += _by_run("default", "on_request") if name == "all" else [open_study(name)]
+    if not studies:
+        raise InputError(
+            f"no study to run in {layout.PREREGISTRATIONS}/; name one with --config study=NAME"
+        )
+    _refuse_shared_names(studies)
+    return {study.lock.study: study for study in studies}
+
+
+def _run_of(path: Path) -> str:
+    if (run := read_yaml(path).get("run", "default")) not in get_args(Run):
+        with under(file=path):
+            raise InputError(unknown("value", run, get_args(Run)), "run")
+    return str(run)
+
+
+def _by_run(*runs: str) -> list[FrozenStudy]:
+    return [FrozenStudy(p, open_frozen(p)) for p in preregistrations() if _run_of(p) in runs]
+
+
+def _study_in(path: Path) -> str:
+    """The name inside a file, or the file's own if it cannot be read: opening it will say why."""
+    try:
+        return str(read_yaml(path).get("study", path.stem))
+    except InputError:
+        return path.stem
+
+
+def _refuse_shared_names(studies: Iterable[FrozenStudy]) -> None:
+    names = {path: _study_in(path).lower() for path in preregistrations()}
+    for study in studies:
+        for other, name in names.items():
+            if other != study.file and name == study.lock.study.lower():
+                with under(file=study.file):
+                    raise InputError(f"{other} has the same name; rename one study", "study")

@@ -1,0 +1,14 @@
+rule gates:
+    input:
+        rules.store.output,
+        code_files("gates"),
+    output:
+        "results/{study}/gates.parquet",
+        "results/{study}/map.parquet",
+    log:
+        "results/{study}/logs/gates.log",
+    threads: 1
+    message:
+        "{wildcards.study}: testing gates"
+    shell:
+        "{JOB} gates {wildcards.study:q} >{log:q} 2>&1"
