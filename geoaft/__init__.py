@@ -6,12 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from geoaft.geometry.attention import attention
     from geoaft.geometry.residual import GeometryResidual
+    from geoaft.models.attaching import attach
+    from geoaft.models.config import GeoAFTConfig
+    from geoaft.models.saving import load_adapter, save_adapter
 
-__all__ = ["GeometryResidual", "attention"]
+__all__ = [
+    "GeoAFTConfig",
+    "GeometryResidual",
+    "attach",
+    "attention",
+    "load_adapter",
+    "save_adapter",
+]
 
 _HOMES = {
+    "GeoAFTConfig": "geoaft.models.config",
     "GeometryResidual": "geoaft.geometry.residual",
+    "attach": "geoaft.models.attaching",
     "attention": "geoaft.geometry.attention",
+    "load_adapter": "geoaft.models.saving",
+    "save_adapter": "geoaft.models.saving",
 }
 
 

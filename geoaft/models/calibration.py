@@ -1,0 +1,86 @@
+"""Setting each term's scale from one pass over a batch."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from geoaft.errors import InputError
+from geoaft.models.adapter import adapters
+from geoaft.models.attending import Call
+from geoaft.models.sites import Site
+from geoaft.models.unwrapping import ADAPTER, pretrained
+
+_IGNORED_LABEL = -100
+
+
+def calibrate(model: nn.Module, sites: list[Site], batch: Mapping[str, Any]) -> None:
+    """Run the batch without dropout. Modes and the random state are as before afterwards."""
+    if not isinstance(batch, Mapping):
+        raise InputError(
+            "expected the model's keyword arguments, such as a tokenizer's output or "
+            f"{{'pixel_values': images}}; got {type(batch).__name__}"
+        )
+    observer = _Observer({a.name for a in adapters(model) if a.term is not None})
+    if not observer.waiting:
+        return
+    with ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
+        for site in sites:
+            hook = partial(observer.join_call, site)
+            stack.enter_context(site.module.register_forward_pre_hook(hook, with_kwargs=True))
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
+        model.eval()(**_inputs(model, batch))
+    if observer.waiting:
+        raise InputError(
+            f"the batch never reached {', '.join(sorted(observer.waiting))}; "
+            "add the inputs that they need, or leave them out with `attention`"
+        )
+
+
+def _inputs(model: nn.Module, batch: Mapping[str, Any]) -> dict[str, Any]:
+    inner = pretrained(model)
+    inputs = {k: v.to(inner.device) if isinstance(v, Tensor) else v for k, v in batch.items()}
+    labels = inputs.get("labels")
+    # Sequence-to-sequence collators mark the decoder's padding in the labels alone.
+    if inner.config.is_encoder_decoder and inner.can_generate() and labels is not None:
+        inputs.setdefault("decoder_attention_mask", labels != _IGNORED_LABEL)
+    return inputs
+
+
+class _Observer:
+    def __init__(self, waiting: set[str]) -> None:
+        self.waiting = waiting
+        self.real_queries = torch.tensor(True)
+
+    def join_call(
+        self, site: Site, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return args, {**kwargs, "geoaft_observer": partial(self._observe, site)}
+
+    def _observe(self, site: Site, call: Call) -> None:
+        # Masks hide padded keys, not padded queries. A token is real if it may see itself, and
+        # cross-attention has the queries of the self-attention just before it.
+        if site.role != "cross":
+            earlier = call.k.shape[2] - call.q.shape[2]
+            itself = _visible(call).diagonal(earlier, -2, -1)
+            self.real_queries = itself.any(1, keepdim=True).unsqueeze(-1)
+        if site.name not in self.waiting:
+            return
+        adapter = getattr(site.module, ADAPTER)
+        call = call.only(adapter.heads)
+        pairs = _visible(call) & self.real_queries
+        if not (pairs.sum(-1) > 1).any():
+            raise InputError("the batch has no sequence of two or more real tokens; add one")
+        adapter.term.calibrate(call.q, call.k, pairs, scale=call.scale)
+        self.waiting.remove(site.name)
+
+
+def _visible(call: Call) -> Tensor:
+    every = call.q.new_ones(1, 1, call.q.shape[2], call.k.shape[2], dtype=torch.bool)
+    if call.mask is not None:
+        return every & call.mask
+    return every.tril() if call.is_causal else every

@@ -1,0 +1,89 @@
+"""Sending one model's attention modules to `attend`.
+
+Each module gets a private copy of its config that names `attend`. The model's config, which other
+models may share, is left alone. So the model goes on building its own masks, and
+`set_attn_implementation`, which edits that config, cannot drop the adapter.
+"""
+
+import copy
+import warnings
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
+
+from geoaft.errors import InputError
+from geoaft.models.attending import attend
+from geoaft.models.sites import Site
+from geoaft.models.unwrapping import ADAPTER
+
+_NAME = "geoaft"
+AttentionInterface.register(_NAME, attend)
+
+
+def route(model: PreTrainedModel, sites: list[Site]) -> None:
+    """Every site is routed, adapted or not, so that all of them can return their weights."""
+    for site in sites:
+        _route_module(site.module)
+    for block in {site.block for site in sites if hasattr(site.module, ADAPTER)}:
+        model.get_submodule(block).register_forward_pre_hook(_before_block)
+    model.base_model.register_forward_pre_hook(_before_model, with_kwargs=True)
+
+
+def _route_module(module: Any) -> None:
+    shared = module.config
+    _check_masks(shared)
+    module.config = copy.copy(shared)
+    module.config._attn_implementation = _NAME
+    module.register_forward_pre_hook(partial(_before_attention, shared), with_kwargs=True)
+
+
+def _check_masks(shared: PreTrainedConfig) -> None:
+    if shared._attn_implementation not in ("sdpa", "eager"):
+        raise InputError(
+            f"an adapter cannot read the masks of {shared._attn_implementation!r} attention; "
+            "call model.set_attn_implementation('sdpa')"
+        )
+
+
+def _before_model(
+    model: PreTrainedModel, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """GPT-2 keeps `output_attentions` from its layers, so it travels under a second name."""
+    return args, {**kwargs, "geoaft_weights": True} if kwargs.get("output_attentions") else kwargs
+
+
+def _before_block(block: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A reentrant checkpoint trains nothing in a block whose inputs need no gradient."""
+    if block.gradient_checkpointing and block.training and not args[0].requires_grad:
+        return args[0].detach().requires_grad_(), *args[1:]
+    return args
+
+
+def _before_attention(
+    shared: PreTrainedConfig, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    _check_masks(shared)
+    if module.config._attn_implementation != _NAME:
+        raise InputError(
+            "an attention module's own config was changed, which would bypass the adapter; "
+            "use model.set_attn_implementation instead"
+        )
+    if (adapter := getattr(module, ADAPTER, None)) is not None:
+        for update in adapter.updates:
+            update.follow(module)
+        if module.training and torch.is_grad_enabled():
+            _warn_if_frozen(adapter)
+    if kwargs.get("output_attentions") or shared._attn_implementation == "eager":
+        kwargs = {**kwargs, "geoaft_weights": True}
+    return args, kwargs
+
+
+def _warn_if_frozen(adapter: torch.nn.Module) -> None:
+    if {parameter.requires_grad for parameter in adapter.parameters()} == {False}:
+        warnings.warn(
+            "the model is training, but its GeoAFT adapter is frozen; to train it, set "
+            f"requires_grad on the parameters with '.{ADAPTER}.' in their names",
+            stacklevel=1,
+        )
