@@ -1,0 +1,49 @@
+"""transformers' Trainer."""
+
+import pytest
+import torch
+from transformers import Trainer, TrainingArguments
+
+import geoaft
+from tests.models import tiny
+from tests.models.tiny import assert_same, inputs
+
+MODELS = {
+    "bert": lambda: tiny.attached(tiny.build("bert")),
+    "vit": lambda: tiny.attached(tiny.build("vit"), lora_rank=1),
+    "bert, lora before": lambda: tiny.with_lora("bert", "before", task_type="SEQ_CLS"),
+    "bert, lora after": lambda: tiny.with_lora("bert", "after"),
+    "bert, named lora": lambda: tiny.with_lora("bert", "after", "named"),
+}
+
+
+def train(model, folder, resume=None):
+    batch = inputs(model)
+    examples = [{k: v[n] for k, v in batch.items()} | {"labels": n % 2} for n in range(3)]
+    arguments = TrainingArguments(
+        folder,
+        max_steps=4,
+        save_steps=2,
+        per_device_train_batch_size=2,
+        learning_rate=0.02,
+        use_cpu=True,
+        disable_tqdm=True,
+        report_to=[],
+    )
+    Trainer(model, arguments, train_dataset=examples).train(resume_from_checkpoint=resume)
+    return model.eval()
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_a_resumed_run_ends_where_an_unbroken_one_does(case, tmp_path):
+    whole = train(MODELS[case](), tmp_path / "whole")
+    start = tiny.adapter_parameters(MODELS[case]())
+    for name, parameter in tiny.adapter_parameters(whole).items():
+        assert not torch.equal(parameter, start[name]), name
+
+    resumed = train(MODELS[case](), tmp_path / "resumed", str(tmp_path / "whole/checkpoint-2"))
+    assert_same(resumed.state_dict(), whole.state_dict(), 1e-6)
+
+    base = tiny.build(case.partition(",")[0])
+    loaded = geoaft.load_adapter(base, tmp_path / "whole/checkpoint-4")
+    assert_same(loaded(**inputs(base)).logits, whole(**inputs(base)).logits)
