@@ -4,7 +4,8 @@ from geoaft.store import layout
 from geoaft.workflow.snakefile import JOB, PYTHON, Run, code_files, explain_stale_lock
 
 RUN = Run(config.get("study"))
-explain_stale_lock()
+if workflow.is_main_process:
+    explain_stale_lock()
 
 
 wildcard_constraints:

@@ -16,7 +16,7 @@ def gates_ever(revisions: Iterable[Plan]) -> dict[GateKey, Gate]:
 
 
 def touched(lock: Lock) -> set[GateKey]:
-    """Gates whose wording, statistics or cells an amendment changed, even if one changed it back."""
+    """Gates whose wording, statistics or cells were amended, even if they were changed back."""
     terms = [
         {key: _terms(plan, key[1], gate) for key, gate in plan.gates().items()}
         for plan in lock.revisions
@@ -50,7 +50,7 @@ def original_verdicts(lock: Lock, store: Store) -> dict[GateKey, str]:
         }
         withdrawn = (1.0,) * len(earlier.keys() - plan.gates().keys())
         unknown = len(plan.gates()) - len(evidence)
-        # Holm is monotone, so a verdict that holds at both extremes of the unknown p-values is known.
+        # Holm is monotone, so a verdict stands if it holds at both extremes of the unknown p.
         best, worst = (
             judge(evidence, plan.protocol.statistics.alpha, withdrawn + (p,) * unknown)
             for p in (0.0, 1.0)

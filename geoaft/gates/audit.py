@@ -85,8 +85,10 @@ def _rows(results: Results) -> Iterator[str]:
             fault = "duplicated" if counts[0] > counts[1] else "wrong examples"
             yield f"{fault}: {_label(key)}"
     # What is left may only describe final fits: each once, and for every seed or none.
-    described = Counter((regime, method, metric) for regime, method, *_, metric in found)
     cells, seeds = set(plan.pairs()), plan.protocol.seeds.final
+    described = Counter(
+        (regime, method, metric) for regime, method, *_, seed, _, metric in found if seed in seeds
+    )
     for key, counts in found.items():
         regime, method, phase, _, seed, split, metric = key
         if (regime, method) not in cells or (phase, split) != ("final", "") or seed not in seeds:
@@ -122,7 +124,7 @@ def _selections(results: Results) -> Iterator[str]:
         best = plan.regimes[regime].metrics[main].best(scores) if scores else 0
         if (trials := list(used.get((regime, method), [best]))) != [best]:
             chosen = ", ".join(map(str, trials))
-            yield f"{method} in {regime}: trial {best} was best on validation, but {chosen} was used"
+            yield f"{method} in {regime}: trial {best} was best on validation, not {chosen}"
 
 
 def _budgets(results: Results) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""From differences to verdicts, as pure functions: intersection-union within a gate, Holm across."""
+"""Differences → verdicts, as pure functions: intersection-union within a gate, Holm across."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -29,7 +29,7 @@ def gate_power(
     `differences` holds (seeds,) or (seeds, examples) for each comparator. `examples` is the size
     of the shared test set, or None where seeds redraw the data.
     """
-    counts = np.arange(MIN_SEEDS["crossed" if examples else "redrawn"], MAX_SEEDS + 1)
+    counts = np.arange(MIN_SEEDS["crossed" if examples else "redrawn"], MAX_SEEDS + 1.0)
     low, high = boundaries(gate.kind, gate.margin)
     misses = np.zeros(len(counts))
     for each in differences:
@@ -45,15 +45,14 @@ def gate_power(
 
 def _t_misses(mean: float, error: Scores, freedom: Scores, level: float) -> Scores:
     shift = np.clip(mean / np.maximum(error, 1e-300), -1e3, 1e3) if mean else 0 * error
-    misses: Scores = 1 - stats.nct.sf(stats.t.isf(level, freedom), freedom, shift)
-    return misses
+    return np.asarray(1 - stats.nct.sf(stats.t.isf(level, freedom), freedom, shift))
 
 
 def _redrawn_misses(clearance: Scores, counts: Scores, level: float) -> Scores:
     mean, sd = float(clearance.mean()), float(clearance.std(ddof=1))
     win = stats.norm.cdf(mean / sd) if sd else float(mean > 0)
     too_few_wins = stats.binom.isf(level, counts, 0.5)
-    sign_misses: Scores = stats.binom.cdf(too_few_wins, counts, win)
+    sign_misses = np.asarray(stats.binom.cdf(too_few_wins, counts, win), float)
     return _t_misses(mean, sd / np.sqrt(counts), counts - 1, level) + sign_misses
 
 

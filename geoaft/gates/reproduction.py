@@ -26,7 +26,8 @@ class Reproduction:
         agreed = f"{self.verdicts - len(self.disagreements)} of {self.verdicts} verdicts agree"
         largest = self.largest_difference
         gap = "" if largest is None else f"; the largest difference in an estimate is {largest:.2g}"
-        return f"{'reproduced' if self.agrees else 'not reproduced'}: {agreed} with the published run{gap}"
+        outcome = "reproduced" if self.agrees else "not reproduced"
+        return f"{outcome}: {agreed} with the published run{gap}"
 
 
 def reproduction(run: Results, published: Results) -> Reproduction:

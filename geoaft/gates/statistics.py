@@ -20,6 +20,7 @@ class Difference:
 
     def p_above(self, boundary: float) -> float:
         """The p-value for "above the boundary": the larger of the t test's and the sign test's."""
+        boundary += 1e-12 * abs(boundary)  # what only round-off puts above it is a tie
         if self.standard_error:
             t = (self.mean - boundary) / self.standard_error
             p = float(special.stdtr(self.degrees_of_freedom, -t))

@@ -68,7 +68,7 @@ def gates_table(lock: Lock, store: Store) -> pa.Table:
 
 
 def map_table(lock: Lock, store: Store) -> pa.Table:
-    """A row per regime and comparator. With no `map` block: each method against `base`, unjudged."""
+    """A row per regime and comparator. With no `map` block, each method against `base`."""
     plan = lock.current
     rule, alpha = plan.protocol.map, plan.protocol.statistics.alpha
     if rule:

@@ -50,7 +50,7 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
 def judge(
     evidence: dict[GateKey, Evidence], alpha: float, others: tuple[float, ...] = ()
 ) -> dict[GateKey, Decision]:
-    """Holm across all the gates. `others` are p-values of further gates that share the correction."""
+    """Holm across all the gates. `others` are the p-values of further gates that it counts."""
     p_values = [each.p_values() for each in evidence.values()] + [(p, p) for p in others]
     return {
         key: replace(decision, verdict=each.untestable or decision.verdict)

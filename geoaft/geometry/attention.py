@@ -9,8 +9,8 @@ from torch.utils.checkpoint import checkpoint
 
 from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
 from geoaft.geometry.term import ScoreTerm, check_mask, full_precision
-from geoaft.kernels import on_cpu_kernel
 from geoaft.kernels.context import Context
+from geoaft.kernels.dispatch import lp_attention_for
 
 _BLOCK_PAIRS = 2**21
 """The general path holds the scores of this many query-key pairs at once, over all heads."""
@@ -43,11 +43,8 @@ def attention(
         form = residual.form(wide_q, wide_k)
         if isinstance(form, Bilinear):
             return _by_sdpa(q, k, v, form, context)
-        if isinstance(form, Norm) and not (bias is not None and bias.requires_grad):
-            if on_cpu_kernel(form.u):
-                from geoaft.kernels.cpu_attention import lp_attention
-
-                return lp_attention(q, k, v, form.u, form.v, form.p, form.weight, context)
+        if isinstance(form, Norm) and (fused := lp_attention_for(q, v, context)):
+            return fused(q, k, v, form.u, form.v, form.p, form.weight, context)
         return _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context).to(q.dtype)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from geoaft.geometry.heads import each, pair_dot
-from geoaft.kernels import on_cpu_kernel
+from geoaft.kernels.dispatch import lp_distance_for
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,8 @@ class Norm(Pairwise):
     p: Tensor  # (heads,)
 
     def scores(self) -> Tensor:
-        if not on_cpu_kernel(self.u):
+        if (lp_distance := lp_distance_for(self.u)) is None:
             return super().scores()
-        from geoaft.kernels.cpu_distance import lp_distance  # numba loads only where it is used
-
         return lp_distance(self.u, self.v, self.p) * each(-self.weight)
 
 

@@ -25,7 +25,7 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def pair_dot(u: Tensor, v: Tensor) -> Tensor:
-    """u_i · v_j, as (batch, heads, queries, keys). Heads lead in memory, as `linear` leaves them."""
+    """u_i · v_j, as (batch, heads, queries, keys). Heads lead in memory, as after `linear`."""
     return (u.transpose(0, 1) @ v.permute(1, 0, 3, 2)).transpose(0, 1)
 
 

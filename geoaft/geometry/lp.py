@@ -26,7 +26,7 @@ class Lp(Minkowski):
         self.held = {"log_p": settings.hold_p}
 
     def exponent(self, like: Tensor) -> Tensor:
-        p: Tensor = _Bounded.apply(self.log_p.to(like.dtype).exp())
+        p: Tensor = _Bounded.apply(self.log_p.to(like.dtype).exp())  # type: ignore[no-untyped-call]
         return p
 
     def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:

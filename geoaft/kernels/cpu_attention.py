@@ -1,7 +1,8 @@
 """softmax(scale · q·k + bias − weight · ‖u − v‖_p) · values on the CPU, in memory linear in tokens.
 
 Each head is walked in tiles of queries × keys. The forward pass keeps a running softmax. The
-backward pass recomputes each tile from the rows' log-sums, and redraws its dropout from the seed.
+backward pass recomputes each tile from the rows' peaks and sums, and redraws its dropout from the
+seed. Peaks and sums stay apart: added as logarithms, a huge bias would round the sum away.
 """
 
 import math
@@ -13,12 +14,13 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geoaft.kernels.context import Context
+from geoaft.kernels.cpu_jit import Array, Kernel, inline, rows_contiguous
 from geoaft.kernels.cpu_matmul import add_product
 from geoaft.kernels.cpu_norm import distance, finish_row, padded, spread, transpose
-from geoaft.kernels.jit import Array, Kernel, inline, rows_contiguous
-from geoaft.kernels.simd import (
+from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
+    any_positive,
     exp2,
     if_less,
     lane_numbers,
@@ -33,11 +35,11 @@ from geoaft.kernels.simd import (
 )
 
 _QUERIES, _KEYS = 32, 256  # one tile
-_LOG2_E = np.float32(math.log2(math.e))
+_ONE, _LOG2_E = np.float32(1), np.float32(math.log2(math.e))
 
 
 class _Tokens(NamedTuple):
-    """The differentiable inputs, or their gradients. Widths of q, k and values are whole vectors."""
+    """The differentiable inputs, or their gradients. q, k and values are whole vectors wide."""
 
     q: Array
     k: Array
@@ -69,7 +71,7 @@ def lp_attention(
     weight: Tensor,
     context: Context,
 ) -> Tensor:
-    """Tokens are (batch, heads, tokens, ·); p and weight are (heads,). The bias gets no gradient."""
+    """Tokens are (batch, heads, tokens, ·), p and weight (heads,). The bias gets no gradient."""
     shape = (*q.shape[:3], k.shape[2])
     rules = _Rules(
         _per_pair(context.mask, shape, torch.bool),
@@ -80,7 +82,7 @@ def lp_attention(
         int(torch.randint(2**31, ())) if context.dropout else 0,
     )
     wide = (_whole_vectors(tensor.float()) for tensor in (q, k, values))
-    out: Tensor = _Attention.apply(rules, *wide, u, v, p, weight)
+    out: Tensor = _Attention.apply(rules, *wide, u, v, p, weight)  # type: ignore[no-untyped-call]
     return (out if out.shape[-1] == values.shape[-1] else out[..., : values.shape[-1]]).to(q.dtype)
 
 
@@ -105,26 +107,24 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rules: _Rules, *tensors: Tensor) -> Tensor:
         x = _Tokens(*tensors)
-        out, log_sums = _zeros(x.q, x.values.shape[-1]), x.q.new_empty(x.q.shape[:3])
-        ctx.rules, ctx.pairs = rules, log_sums.numel() * x.k.shape[2]
-        _forward(ctx.pairs, x, rules, out, log_sums)
-        ctx.save_for_backward(out, log_sums, *tensors)
+        out, softmax = _zeros(x.q, x.values.shape[-1]), x.q.new_empty(2, *x.q.shape[:3])
+        ctx.rules, ctx.pairs = rules, x.q.shape[:3].numel() * x.k.shape[2]
+        _forward(ctx.pairs, x, rules, out, softmax)
+        ctx.save_for_backward(out, softmax, *tensors)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        out, log_sums, *tensors = ctx.saved_tensors
+        out, softmax, *tensors = ctx.saved_tensors
         x, wanted = _Tokens(*tensors), _Tokens(*ctx.needs_input_grad[1:])
-        # An empty array tells the kernel to skip that product: frozen layers need none of the three.
-        wide = [
-            _zeros(t if want else t[:0], t.shape[-1])
-            for t, want in zip(x[:3], wanted, strict=False)
-        ]
+        # An empty array tells the kernel to skip that product, as a frozen layer can.
+        grads = [_zeros(x[n] if wanted[n] else x[n][:0], x[n].shape[-1]) for n in range(3)]
         per_head = x.p.new_zeros(2, *x.q.shape[:2])
-        grad = _Tokens(*wide, torch.zeros_like(x.u), torch.empty_like(x.v), *per_head)  # type: ignore[call-arg]
-        _backward(ctx.pairs, x, ctx.rules, wanted.p, out, log_sums, rows_contiguous(out_grad), grad)
-        grads = (*grad[:5], *per_head.sum(1))
+        grads += [torch.zeros_like(x.u), torch.empty_like(x.v)]
+        grad = _Tokens(*grads, *per_head)
+        _backward(ctx.pairs, x, ctx.rules, wanted.p, out, softmax, rows_contiguous(out_grad), grad)
+        grads += per_head.sum(1)
         return None, *(g if want else None for g, want in zip(grads, wanted, strict=True))
 
 
@@ -138,21 +138,25 @@ def _visible(rules: _Rules, b: int, h: int, i: int, j: int, keys: int) -> Vector
 
 
 @inline
-def _exponent(rules: _Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Vector) -> Vector:
-    """The score, in bits."""
+def _score(rules: _Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Vector) -> Vector:
     score = dot * rules.scale - term
     if len(rules.bias):
         score += load_first(rules.bias, (b, h, i, j), rules.bias.shape[3] - j)
-    return score * _LOG2_E
+    return score
+
+
+@inline
+def _exp(x: Vector) -> Vector:
+    return exp2(x * _LOG2_E)
 
 
 @inline
 def _kept(rules: _Rules, row: int, j: int) -> Vector:
     """Dropout's factor for a row's keys from j on. `row` numbers the queries of all heads."""
+    if not rules.dropout:
+        return splat(1)
     key = (rules.seed + row) * 0x2545F4914F6CDD1D >> 32
-    return if_less(
-        uniform(key, j), rules.dropout, 0, np.float32(1) / (np.float32(1) - rules.dropout)
-    )
+    return if_less(uniform(key, j), rules.dropout, 0, _ONE / (_ONE - rules.dropout))
 
 
 @inline
@@ -170,16 +174,16 @@ def _rescale(row: Array, factor: Vector) -> None:
 
 @Kernel
 def _forward(
-    worker: int, workers: int, x: _Tokens, rules: _Rules, out: Array, log_sums: Array
+    worker: int, workers: int, x: _Tokens, rules: _Rules, out: Array, softmax: Array
 ) -> None:
     batch, heads, queries, d = x.q.shape
     keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
     span = min(padded(keys), _KEYS) + LANES  # the odd vector keeps rows off one set of the cache
     k_columns, v_columns = np.zeros((d, span), np.float32), np.zeros((m, span), np.float32)
     tile = np.empty((_QUERIES, span), np.float32)
-    peaks, sums = np.empty(queries, np.float32), np.empty(queries, np.float32)
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
+        peaks, sums = softmax[0, b, h], softmax[1, b, h]  # sums end as their inverses
         peaks[:], sums[:] = np.finfo(np.float32).min, 0
         for j0 in range(0, min(keys, queries) if rules.is_causal else keys, _KEYS):
             count = min(_KEYS, keys - j0)
@@ -195,29 +199,25 @@ def _forward(
                     top = splat(peaks[i])
                     for j in range(0, used, LANES):
                         visible, score = _visible(rules, b, h, i, j0 + j, keys), splat(-np.inf)
-                        if largest(visible):
+                        if any_positive(visible):
                             gap, _, _ = distance(x.u[b, h, i], v_columns, j, x.p[h], False, None)
-                            bits = _exponent(
-                                rules, b, h, i, j0 + j, load(tile, (row, j)), gap * x.weight[h]
-                            )
-                            score = if_less(0, visible, bits, score)
+                            dot = load(tile, (row, j))
+                            valid = _score(rules, b, h, i, j0 + j, dot, gap * x.weight[h])
+                            score = if_less(0, visible, valid, score)
                         store(tile, (row, j), score)
                         top = maximum(top, score)
                     peak, added = largest(top), splat(0)
                     for j in range(0, used, LANES):
-                        share = exp2(load(tile, (row, j)) - peak)
+                        share = _exp(load(tile, (row, j)) - peak)
                         added += share
-                        if rules.dropout:
-                            share *= _kept(rules, job * queries + i, j0 + j)
-                        store(tile, (row, j), share)
-                    shrink = exp2(splat(peaks[i] - peak))
+                        store(tile, (row, j), share * _kept(rules, job * queries + i, j0 + j))
+                    shrink = _exp(splat(peaks[i] - peak))
                     _rescale(out[b, h, i], shrink)
                     peaks[i], sums[i] = peak, sums[i] * largest(shrink) + total(added)
                 add_product(tile, x.values[b, h, j0:], out[b, h, i0:], rows, used, width)
         for i in range(queries):
-            row_sum = sums[i] if sums[i] != 0 else np.float32(1)  # a row with no valid key stays 0
-            _rescale(out[b, h, i], splat(1 / row_sum))
-            log_sums[b, h, i] = peaks[i] + math.log2(row_sum)
+            sums[i] = 1 / sums[i] if sums[i] != 0 else 0  # a row with no valid key gives zeros
+            _rescale(out[b, h, i], splat(sums[i]))
 
 
 @Kernel
@@ -228,7 +228,7 @@ def _backward(
     rules: _Rules,
     learn_p: bool,
     out: Array,
-    log_sums: Array,
+    softmax: Array,
     out_grad: Array,
     grad: _Tokens,
 ) -> None:
@@ -242,6 +242,7 @@ def _backward(
     means = np.empty(queries, np.float32)  # of each row's attention gradient, under its attention
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
+        peaks, inverses = softmax[0, b, h], softmax[1, b, h]
         for i in range(queries):
             products = splat(0)
             for j in range(0, width, LANES):
@@ -269,19 +270,14 @@ def _backward(
                     for j in range(0, used, LANES):
                         visible = _visible(rules, b, h, i, j0 + j, keys)
                         share, score_grad = splat(0), splat(0)
-                        if largest(visible):
+                        if any_positive(visible):
                             gap, factor, by_p = distance(
                                 x.u[b, h, i], v_columns, j, x.p[h], learn_p, slopes
                             )
-                            bits = _exponent(
-                                rules, b, h, i, j0 + j, load(tile, (row, j)), gap * x.weight[h]
-                            )
-                            share = if_less(0, visible, exp2(bits - log_sums[b, h, i]), 0)
-                            kept = (
-                                _kept(rules, job * queries + i, j0 + j)
-                                if rules.dropout
-                                else splat(1)
-                            )
+                            dot = load(tile, (row, j))
+                            score = _score(rules, b, h, i, j0 + j, dot, gap * x.weight[h])
+                            share = if_less(0, visible, _exp(score - peaks[i]) * inverses[i], 0)
+                            kept = _kept(rules, job * queries + i, j0 + j)
                             score_grad = share * (load(tile_grad, (row, j)) * kept - means[i])
                             share *= kept
                             spread(score_grad * factor * -x.weight[h], slopes, j, row_grad, v_grad)

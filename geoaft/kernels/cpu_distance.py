@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from geoaft.kernels.cpu_jit import Array, Kernel, rows_contiguous
 from geoaft.kernels.cpu_norm import distance, finish_row, padded, spread, transpose
-from geoaft.kernels.jit import Array, Kernel, rows_contiguous
-from geoaft.kernels.simd import LANES, load_first, splat, store_first, total
+from geoaft.kernels.cpu_simd import LANES, load_first, splat, store_first, total
 
 
 def lp_distance(u: Tensor, v: Tensor, p: Tensor) -> Tensor:
     """‖u_i − v_j‖_p for float32 u, v (batch, heads, tokens, m) and p (heads,)."""
-    distances: Tensor = _Distance.apply(u, v, p)
+    distances: Tensor = _Distance.apply(u, v, p)  # type: ignore[no-untyped-call]
     return distances
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from llvmlite.binding import get_host_cpu_features
 
-from geoaft.kernels.jit import Array, inline, subroutine
-from geoaft.kernels.simd import LANES, loader, store
+from geoaft.kernels.cpu_jit import Array, inline, subroutine
+from geoaft.kernels.cpu_simd import LANES, loader, store
 
 # Four rows of accumulators must fit in the registers.
 _WIDEST = 4 * LANES if get_host_cpu_features().get("avx512f") else LANES
@@ -43,7 +43,7 @@ _wide, _double, _single = _panel(4 * LANES), _panel(2 * LANES), _panel(LANES)
 
 @subroutine
 def add_product(a: Array, b: Array, c: Array, rows: int, depth: int, columns: int) -> None:
-    """c[:rows, :columns] += a[:rows, :depth] @ b[:depth, :columns], for whole vectors of columns."""
+    """c[:rows, :columns] += a[:rows, :depth] @ b[:depth, :columns], in whole vectors of columns."""
     j = 0
     while j < columns:
         room = min(columns - j, _WIDEST)

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from geoaft.kernels.jit import Array, inline
-from geoaft.kernels.simd import (
+from geoaft.kernels.cpu_jit import Array, inline
+from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
     absolute,

@@ -12,7 +12,11 @@ from geoaft.methods.method import Size, dimensions
 
 
 class PairNetwork(Family):
-    """g = w · SiLU(W f + b), with f = [u, v], or [u, v, |u − v|, u∘v] if rich."""
+    """g = w · SiLU(W f + b), with f = [u, v], or [u, v, |u − v|, u∘v] if rich.
+
+    It starts with every unit active and with distance lowering the score, which is the head start
+    that a geometry has. From random signs, a narrow network often stalls.
+    """
 
     def __init__(
         self, heads: int, dim: int, width: int, rich: bool, generator: torch.Generator
@@ -20,11 +24,11 @@ class PairNetwork(Family):
         super().__init__(heads, dim, None)
         inputs = (4 if rich else 2) * dim
         self.rich = rich
-        self.hidden = nn.Parameter(
-            torch.randn(heads, width, inputs, generator=generator) / inputs**0.5
-        )
-        self.bias = nn.Parameter(torch.zeros(heads, width, 1))
-        self.output = nn.Parameter(torch.randn(heads, 1, width, generator=generator) / width**0.5)
+        hidden = torch.randn(heads, width, inputs, generator=generator) / inputs**0.5
+        hidden[..., 2 * dim : 3 * dim].abs_()
+        output = -torch.randn(heads, 1, width, generator=generator).abs() / width**0.5
+        self.hidden, self.output = nn.Parameter(hidden), nn.Parameter(output)
+        self.bias = nn.Parameter(torch.ones(heads, width, 1))
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         batch, heads, queries, dim = u.shape
@@ -48,8 +52,6 @@ class PairMLP(Gated):
     width: Size = 3
     """Hidden units."""
     tied: bool = True
-    signed_gate: bool = True
-    """The output layer starts with random signs, so neither direction is the wrong one."""
 
     def term(self, heads: int, head_dim: int, generator: torch.Generator) -> GeometryResidual:
         dim = dimensions(self.dim, head_dim)

@@ -52,7 +52,7 @@ def lock_path(preregistration: Path) -> Path:
 def registered(revision: dict[str, Any]) -> dict[str, Any]:
     """What an amendment can change: the protocol, and the data behind it."""
     hashes = [regime["setting"]["data"]["hashes"] for regime in revision["regimes"].values()]
-    return revision["protocol"] | {"data": {k: v for each in hashes for k, v in each.items()}}
+    return dict(revision["protocol"]) | {"data": {k: v for each in hashes for k, v in each.items()}}
 
 
 def seal(revision: dict[str, Any], before: str | None) -> str:
@@ -85,7 +85,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def _check_chain(revisions: list[dict[str, Any]]) -> None:
-    before = None
+    before: dict[str, Any] | None = None
     for number, revision in enumerate(revisions):
         changes = difference(registered(before), registered(revision)) if before else []
         if (

@@ -41,6 +41,10 @@ class Study:
         return self.results.folder.name
 
     @property
+    def source(self) -> str:
+        return "published" if self.published else "this run"
+
+    @property
     def plan(self) -> Revision:
         return self.results.lock.current
 

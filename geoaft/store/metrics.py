@@ -51,7 +51,7 @@ class Store:
     provenance: Provenance
 
     def select(self, regime: str, method: str, phase: str, metric: str) -> pd.DataFrame:
-        return self.rows.iloc[self._groups.get((regime, method, phase, metric), [])]
+        return self.rows.take(self._groups.get((regime, method, phase, metric), []))
 
     def final(
         self,

@@ -126,7 +126,7 @@ class Imitation(Problem):
         drawn = {}
         for stream, teacher in self.teachers.items():
             q, k = self._inputs(stream, split, sequences)
-            # The plain formula, so that a fault in a kernel cannot hide in both teacher and student.
+            # The plain formula, so that a kernel's fault cannot hide in teacher and student alike.
             scores = base_scores(q, k) + teacher.unit_scores(q, k) * each(teacher.scale)
             drawn[stream] = (q[:, 0], k[:, 0], scores.softmax(-1)[:, 0])
         columns = zip(*(drawn[stream] for stream in self.streams), strict=True)

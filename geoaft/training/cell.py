@@ -55,7 +55,7 @@ class Trainer:
         return self.validate(range(len(self.trials)), self.cell.search_seeds)
 
     def validate(self, trials: Sequence[int], seeds: Sequence[int]) -> list[Measurement]:
-        found = []
+        found: list[Measurement] = []
         for batch, fits in self._trained([Fit(trial, seed) for trial in trials for seed in seeds]):
             outcome = fits.score(fits.problem.validation)
             found += self._measurements("search", batch, fits.steps, outcome)
@@ -69,7 +69,7 @@ class Trainer:
         return self.task.metrics[self.task.main_metric].best(scores) if scores else 0
 
     def final(self, trial: int, seeds: Sequence[int]) -> list[Measurement]:
-        found = []
+        found: list[Measurement] = []
         for batch, fits in self._trained([Fit(trial, seed) for seed in seeds]):
             outcome = fits.score(self.task.test_split(fits.problem))
             found += self._measurements("final", batch, fits.steps, outcome)

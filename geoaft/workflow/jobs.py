@@ -16,26 +16,17 @@ from geoaft.workflow.studies import open_study
 
 
 def cell(name: str, output: str) -> None:
-    from geoaft.store.record import write_record
-    from geoaft.training.cell import Trainer
+    from geoaft.workflow.running import train_cell
 
-    study = open_study(name)
-    trainer = Trainer(study.cell_behind(Path(output)), partial(print, flush=True))
     _imports_done()
-    write_record(Path(output), trainer.run())
+    train_cell(open_study(name), Path(output), partial(print, flush=True))
 
 
 def costs(name: str, output: str) -> None:
-    from geoaft.store.record import read_record, write_record
-    from geoaft.training.cell import Trainer
-    from geoaft.training.probe import probe
+    from geoaft.workflow.running import probe_cells
 
-    study, found = open_study(name), []
     _imports_done()
-    for pair, path in study.cell_records.items():
-        trial = next(item.trial for item in read_record(path).measurements if item.phase == "cost")
-        found += probe(Trainer(study.lock.current.cell(*pair)), trial)
-    write_record(Path(output), found)
+    probe_cells(open_study(name), Path(output))
 
 
 def store(name: str) -> None:
@@ -60,9 +51,7 @@ def report() -> None:
     for problem in sources.unreadable:
         print(f"Left out: {problem}")
     for study in sources.studies:
-        print(
-            f"{study.name} ({'published' if study.published else 'this run'}): gates {study.tally()}"
-        )
+        print(f"{study.name} ({study.source}): gates {study.tally()}")
         if study.reproduction:
             print(f"  {study.reproduction}", *study.reproduction.disagreements, sep="\n  ")
     print(f"Report: {layout.REPORT}")

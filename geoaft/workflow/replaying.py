@@ -10,8 +10,8 @@ from geoaft.errors import InputError
 from geoaft.gates.audit import Finding
 from geoaft.gates.comparison import final_scores
 from geoaft.gates.results import Results
-from geoaft.store.record import this_environment
 from geoaft.training.cell import Fit, Trainer
+from geoaft.training.environment import this_environment
 from geoaft.workflow.collecting import study_code
 
 

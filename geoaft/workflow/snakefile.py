@@ -38,7 +38,7 @@ class Run:
         return self.studies[name]
 
     def named_folders(self) -> list[Path]:
-        """The result folders of the studies named. No name, or `all`, leaves the audit its default."""
+        """The named studies' result folders. No name, or `all`, leaves the audit its default."""
         folders = []
         for name in [] if "all" in self.names else self.names:
             places = [place / name for place in (layout.RESULTS, layout.PUBLISHED)]
@@ -70,7 +70,7 @@ def _stop(error: InputError) -> NoReturn:
 
 
 def explain_stale_lock() -> None:
-    if any(Path(".snakemake/locks").glob("*")):
+    if "--unlock" not in sys.argv and any(Path(".snakemake/locks").glob("*")):
         print(
             "Another run holds this folder, or one was killed. If none is active, run: "
             "snakemake --unlock",

@@ -261,12 +261,12 @@ def test_cpu_results_do_not_depend_on_the_number_of_threads(cpu):
     assert_same_bits(*results)
 
 
-def test_triton_matches_the_formula_where_a_huge_finite_bias_covers_a_row(triton):
+def test_a_huge_finite_bias_over_a_whole_row_matches_the_formula(backend):
     bias = torch.zeros(1, 1, 1, 11).masked_fill(
         torch.arange(11) < 4, torch.finfo(torch.float32).min
     )
     case = plain_case().with_context(is_causal=True, bias=bias)
-    assert_matches(triton(case), expected(case))
+    assert_matches(backend(case), expected(case))
 
 
 def test_triton_refuses_heads_that_are_too_wide(triton):

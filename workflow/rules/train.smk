@@ -19,7 +19,7 @@ rule costs:
         "results/{study}/costs/{identity}.json",
     log:
         "results/{study}/logs/costs-{identity}.log",
-    threads: workflow.cores
+    threads: lambda _: workflow.cores
     message:
         "{wildcards.study}: measuring costs"
     shell:

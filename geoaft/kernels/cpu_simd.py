@@ -170,6 +170,16 @@ largest = _across_lanes(_maximum)
 
 
 @intrinsic
+def any_positive(context: Any, x: Any) -> Any:
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        positive = builder.fcmp_ordered(">", values[0], values[0].type(0.0))
+        lanes = builder.bitcast(positive, ir.IntType(x.width))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(x), generate
+
+
+@intrinsic
 def splat(context: Any, value: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _splat(builder, target.cast(builder, values[0], value, types.float32), LANES)

@@ -14,8 +14,8 @@ Array = Any
 """A NumPy array inside compiled code. Vector loads need its last axis to be contiguous."""
 
 # Numba checks only the file that defines a cached kernel, not the files of what it inlines.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_SOURCES = sorted(Path(__file__).parent.glob("cpu_*.py"))
+_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
 _PAIRS_PER_THREAD = 4096  # with fewer, waking a thread costs more than it saves
 _work: Any = None  # stands for the kernel in `_on_threads`

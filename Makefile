@@ -1,0 +1,35 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: reproduce setup test test-real lint constraints
+
+reproduce: $(INSTALLED)  ## Train the default studies, and write reports/index.html
+	$(BIN)/snakemake --cores $(CORES)
+
+setup: $(INSTALLED)  ## Only install
+
+test: $(INSTALLED)  ## Needs no network
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-real: $(INSTALLED)  ## Downloads pretrained models
+	$(BIN)/pytest -m real
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/lint-imports
+
+# Pin what .venv holds now. A label such as +cpu would not resolve everywhere, and a CUDA build of
+# torch pins its own triton.
+constraints:
+	$(BIN)/pip freeze --exclude-editable --exclude triton | sed 's/+.*//' > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("GeoAFT needs Python 3.11 or later; try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

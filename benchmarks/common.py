@@ -1,0 +1,47 @@
+"""What the benchmarks share."""
+
+import shutil
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+from geoaft.training.environment import this_environment
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+def print_machine():
+    environment = this_environment()
+    print(*(f"{k} {v}" for k, v in (environment.hardware | environment.packages).items()), sep="; ")
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def race(contenders, seconds=1.0, least=5):
+    """Each contender's median milliseconds. They take turns, so drift in the machine hits all."""
+    times = {name: [] for name in contenders}
+    for work in contenders.values():
+        work()
+    deadline = perf_counter() + seconds * len(contenders)
+    while min(map(len, times.values())) < least or perf_counter() < deadline:
+        for name, work in contenders.items():
+            start = perf_counter()
+            work()
+            times[name].append(perf_counter() - start)
+    return {name: 1000 * median(each) for name, each in times.items()}
+
+
+def copy_workflow(folder):
+    """Make `folder` a study folder with no studies in it."""
+    shutil.copy(REPOSITORY / "Snakefile", folder)
+    for name in ("workflow", "profiles"):
+        shutil.copytree(REPOSITORY / name, folder / name)
+    (folder / "preregistration").mkdir()

@@ -1,0 +1,166 @@
+"""How often gates err when the truth lies exactly on the margin, through the real gate code.
+
+    python -m benchmarks.error_rates [--runs 20000]
+
+The test suite runs the same scenarios with fewer runs.
+"""
+
+import argparse
+import gc
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.common import print_header, print_row
+from geoaft.gates.decisions import Claim, decide, decide_map
+from geoaft.gates.statistics import paired
+
+ALPHA, MARGIN = 0.05, 0.02
+BOUNDARY = {"superiority": MARGIN, "non_inferiority": -MARGIN, "equivalence": MARGIN}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    design: str
+    noise: str
+    seeds: int
+    draw: Callable
+    """(generator, seeds, true mean) → paired differences."""
+    holds: bool = True
+    """Whether the nominal rate is promised here."""
+
+
+def normal(rng, seeds, mean):
+    return rng.normal(mean, 0.01, seeds)
+
+
+def heavy_tails(rng, seeds, mean):
+    return mean + 0.005 * rng.standard_t(3, seeds)
+
+
+def skewed(rng, seeds, mean):
+    return mean + 0.01 * (1 - rng.exponential(size=seeds))
+
+
+def rare_failures(rng, seeds, mean):
+    return rng.normal(mean, 0.002, seeds) + 0.2 * (0.05 - (rng.random(seeds) < 0.05))
+
+
+def rare_failures_about_the_median(rng, seeds, median):
+    failed = rng.random(seeds) < 0.05
+    # With 5% of runs far below, the median is the 0.45/0.95 quantile of the others.
+    return rng.normal(median + 0.002 * 0.06601, 0.002, seeds) - 0.2 * failed
+
+
+def effects(seed_sd, example_sd, residual_sd, examples=200):
+    def draw(rng, seeds, mean):
+        by_seed, by_example = (
+            rng.normal(0, seed_sd, (seeds, 1)),
+            rng.normal(0, example_sd, examples),
+        )
+        return mean + by_seed + by_example + rng.normal(0, residual_sd, (seeds, examples))
+
+    return draw
+
+
+def right_or_wrong(contested, examples=540):
+    """Accuracy. The methods can differ only on contested examples, each with its own leaning."""
+
+    def draw(rng, seeds, mean):
+        share = 0.5 + mean / contested / 2
+        leaning = rng.beta(2 * share, 2 * (1 - share), examples)
+        ours, theirs = (rng.random((seeds, examples)) < p for p in (leaning, 1 - leaning))
+        return (ours.astype(float) - theirs) * (rng.random(examples) < contested)
+
+    return draw
+
+
+def crossed_failures(rng, seeds, mean):
+    shock = 0.2 * (0.05 - (rng.random((seeds, 1)) < 0.05))
+    return effects(0, 0.05, 0.05)(rng, seeds, mean) + shock
+
+
+SCENARIOS = [
+    *(Scenario("redrawn", "normal", seeds, normal) for seeds in (5, 10, 20)),
+    Scenario("redrawn", "heavy tails", 20, heavy_tails),
+    Scenario(
+        "redrawn", "5% of runs fail; median on the margin", 20, rare_failures_about_the_median
+    ),
+    *(
+        Scenario("crossed", "seeds and examples vary", n, effects(0.005, 0.05, 0.05))
+        for n in (5, 20)
+    ),
+    Scenario("crossed", "only examples vary", 5, effects(0, 0.08, 0.05)),
+    Scenario("crossed", "only seeds vary", 5, effects(0.01, 0, 0.05)),
+    *(Scenario("crossed", "accuracy, 20% contested", n, right_or_wrong(0.2)) for n in (5, 10)),
+    Scenario("crossed", "accuracy, 3% contested", 10, right_or_wrong(0.03), holds=False),
+    Scenario("redrawn", "skewed; mean on the margin", 20, skewed, holds=False),
+    Scenario("redrawn", "5% of runs fail; mean on the margin", 20, rare_failures, holds=False),
+    Scenario("crossed", "5% of seeds fail; mean on the margin", 10, crossed_failures, holds=False),
+]
+
+
+def verdicts(claims):
+    return [each.verdict for each in decide([(c.p_value(), c.p_reversed()) for c in claims], ALPHA)]
+
+
+def gate_errors(scenario, kind, runs, seed=0):
+    """The shares of runs that pass, and that fail. On the boundary, either is an error."""
+    rng = np.random.default_rng(seed)
+    draws = (scenario.draw(rng, scenario.seeds, BOUNDARY[kind]) for _ in range(runs))
+    found = np.array([verdicts([Claim(kind, MARGIN, [paired(each)])])[0] for each in draws])
+    return (found == "passed").mean(), (found == "failed").mean()
+
+
+def study_errors(runs, seed=0):
+    """The shares of studies with a false pass, a false fail, and a false cell of the map.
+
+    A study has six gates on their boundaries, one of each kind and design, and two that are plainly
+    true. Each gate also has a second comparator, against which its claim plainly holds.
+    """
+    rng, errors = np.random.default_rng(seed), []
+    designs = ((normal, 20), (effects(0.002, 0.05, 0.05), 10))
+    for _ in range(runs):
+        claims = [
+            Claim(kind, MARGIN, [paired(draw(rng, seeds, mean)) for mean in (boundary, clear)])
+            for (kind, boundary), clear in zip(BOUNDARY.items(), (0.2, 0.2, 0), strict=True)
+            for draw, seeds in designs
+        ]
+        true = [Claim("superiority", MARGIN, [paired(draw(rng, n, 0.2))]) for draw, n in designs]
+        gates = verdicts(claims + true)[: len(claims)]
+        cells = decide_map([(claim.differences[0], MARGIN) for claim in claims], ALPHA)
+        errors.append(
+            ("passed" in gates, "failed" in gates, any(c.verdict != "inconclusive" for c in cells))
+        )
+    return np.mean(errors, 0)
+
+
+def ceiling(runs):
+    """Alpha, plus three standard errors of the simulation."""
+    return ALPHA + 3 * (ALPHA * (1 - ALPHA) / runs) ** 0.5
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20_000)
+    runs, promised = parser.parse_args().runs, []
+    gc.freeze()  # statsmodels collects garbage on every Holm correction
+    print(
+        f"{runs:,} runs each; false passes / false fails, in percent; ceiling {ceiling(runs):.2%}"
+    )
+    print_header("Design", "Differences", "Seeds", "Superiority", "Non-inferiority", "Equivalence")
+    for number, scenario in enumerate(SCENARIOS):
+        rates = [gate_errors(scenario, kind, runs, [number, n]) for n, kind in enumerate(BOUNDARY)]
+        cells = (f"{100 * passed:.1f} / {100 * failed:.1f}" for passed, failed in rates)
+        print_row(scenario.design, scenario.noise, scenario.seeds, *cells)
+        promised += [rate for pair in rates for rate in pair] * scenario.holds
+    across = study_errors(runs)
+    print_header("Any false pass", "Any false fail", "Any false cell of the map")
+    print_row(*(f"{100 * rate:.1f}" for rate in across))
+    sys.exit(0 if max(*promised, *across) <= ceiling(runs) else "an error rate is above alpha")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""The packages and hardware that decide a job's round-off."""
+
+import os
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from geoaft.store.record import Environment
+
+
+@cache
+def this_environment() -> Environment:
+    packages = {name: version(name) for name in ("torch", "numpy", "numba")}
+    hardware = {
+        "processor": _processor(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "cores": str(os.cpu_count()),
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+    return Environment(packages=packages | {"python": platform.python_version()}, hardware=hardware)
+
+
+def _processor() -> str:
+    if not (info := Path("/proc/cpuinfo")).exists():
+        return platform.processor()
+    lines = (line.partition(":") for line in info.read_text().split("\n\n")[0].splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in lines}
+    keys = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
+    return " / ".join(fields[key] for key in keys if key in fields)

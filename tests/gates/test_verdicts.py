@@ -1,0 +1,132 @@
+"""From a store to gates.parquet and map.parquet."""
+
+import pandas as pd
+import pytest
+
+from geoaft.workflow.studies import open_study
+from tests.projects import gate, small_study
+
+
+def rerun(project, study):
+    project.amend(study)
+    project.run_in_process()
+    return project.gates()
+
+
+def final(rows, regime, method, metric):
+    return rows.query(
+        "phase == 'final' and regime == @regime and method == @method and metric == @metric"
+    )
+
+
+def test_the_estimate_is_the_mean_paired_difference_in_the_store(finished):
+    rows, gates = pd.read_parquet(finished.folder / "metrics.parquet"), finished.gates()
+    for name, regime, metric in (("wins", "toy", "recovery"), ("real", "digits", "accuracy")):
+        ours, theirs = (
+            final(rows, regime, m, metric)["value"].mean() for m in ("geometry", "lora")
+        )
+        assert gates.loc[name, "estimate"] == pytest.approx(ours - theirs)
+    assert gates["verdict"].to_dict() == {"wins": "passed", "loses": "failed", "real": "passed"}
+    assert not gates["amended"].any()
+
+
+def test_positive_favours_the_method_where_lower_is_better(finished):
+    gates = rerun(finished, small_study(gates={"kl": gate(metric="kl")}))
+    assert gates.loc["kl", "estimate"] > 0
+    assert gates.loc["kl", "verdict"] == "passed"
+
+
+def test_a_gate_past_its_parameter_ratio_is_invalid(finished):
+    gates = {"over": gate(max_parameter_ratio=1), "within": gate(max_parameter_ratio=17 / 16)}
+    gates = rerun(finished, small_study(gates=gates))
+    assert gates.loc["over", ["verdict", "p_value"]].tolist() == ["invalid", 1]
+    assert "17 parameters to lora's 16" in gates.loc["over", "note"]
+    assert gates.loc["within", "verdict"] == "passed"
+
+
+@pytest.mark.parametrize("side", ["geometry", "lora"])
+def test_too_many_diverged_fits_on_either_side_make_a_gate_invalid(finished, side):
+    study = small_study()
+    study["methods"][side]["grid"] = {"lr": [1e30, 1e31]}
+    gates = rerun(finished, study)
+    assert gates.loc["wins", "verdict"] == "invalid"
+    assert gates.loc["wins", "note"] == f"{side} diverged in 8 of 8 fits"
+    assert set(finished.results().map["verdict"]) == {"inconclusive"}
+    assert "diverged: 8 final and 4 search fits" in finished.report.read_text()
+
+
+def test_a_missing_cell_makes_its_gates_incomplete_and_still_counted(finished):
+    before = finished.gates()
+    open_study("small").cell_records["digits", "lora"].unlink()
+    finished.collect()
+    gates = finished.gates()
+    assert gates.loc["real", ["verdict", "p_value"]].tolist() == ["incomplete", 1]
+    assert gates.loc["wins", "p_adjusted"] == pytest.approx(3 * before.loc["wins", "p_value"])
+    assert finished.results().map["verdict"].tolist() == ["not run", "geometry better"]
+
+
+def test_a_study_with_no_results_at_all_still_has_a_report(finished):
+    for path in open_study("small").records():
+        path.unlink()
+    finished.collect()
+    assert set(finished.gates()["verdict"]) == {"incomplete"}
+    assert "3 incomplete" in finished.report.read_text()
+
+
+def test_two_methods_that_learned_nothing_are_not_shown_as_plainly_equivalent(finished):
+    study = small_study(gates={"same": gate(kind="equivalence")})
+    for method in study["methods"].values():
+        method["grid"] = {"lr": [1e-9, 1e-8]}
+    assert not finished.gates().loc["wins", "nothing_learned"]
+    assert rerun(finished, study).loc["same", "nothing_learned"]
+    assert "∅ neither learned" in finished.report.read_text()
+    assert "= equivalent" not in finished.report.read_text()
+
+
+def test_without_a_map_block_there_are_estimates_and_no_verdicts(finished):
+    rerun(finished, small_study(map=None))
+    cells = finished.results().map
+    assert cells["estimate"].notna().all()
+    assert cells["verdict"].isna().all()
+
+
+def test_a_regime_may_override_the_maps_margin(finished):
+    study = small_study()
+    study["regimes"]["toy"]["margin"] = 5
+    rerun(finished, study)
+    cells = finished.results().map.set_index("regime")
+    assert cells.loc["toy", ["verdict", "margin", "amended"]].tolist() == ["equivalent", 5, True]
+    assert not cells.loc["digits", "amended"]
+
+
+def test_an_amended_gate_shows_its_original_verdict_and_others_are_untouched(finished):
+    study = small_study()
+    study["gates"]["loses"] |= {"kind": "non_inferiority", "margin": 5}
+    gates = rerun(finished, study)
+    assert gates.loc["loses", ["verdict", "original_verdict"]].tolist() == ["passed", "failed"]
+    assert gates["amended"].to_dict() == {"wins": False, "loses": True, "real": False}
+    assert "amended; originally failed" in finished.report.read_text()
+    assert rerun(finished, small_study()).loc["loses", "amended"]  # changing it back hides nothing
+
+
+def test_more_seeds_keep_the_verdict_of_the_registered_ones(finished):
+    gates = rerun(finished, small_study(seeds={"search": [100, 101], "final": [*range(10)]}))
+    assert gates["amended"].all()
+    assert gates.loc["wins", "original_verdict"] == "passed"
+
+
+def test_after_a_method_changes_the_original_verdict_is_not_guessed(finished):
+    study = small_study()
+    study["methods"]["lora"]["rank"] = 2
+    gates = rerun(finished, study)
+    assert gates["amended"].all()
+    assert gates["original_verdict"].isna().all()
+
+
+def test_a_withdrawn_gate_stays_listed_and_counted(finished):
+    study = small_study()
+    del study["gates"]["loses"], study["gates"]["real"], study["regimes"]["digits"]
+    gates = rerun(finished, study)
+    assert gates["withdrawn"].to_dict() == {"wins": False, "loses": True, "real": True}
+    assert gates.loc["loses", ["verdict", "original_verdict"]].tolist() == ["invalid", "failed"]
+    assert gates.loc["wins", "p_adjusted"] == pytest.approx(3 * gates.loc["wins", "p_value"])

@@ -1,0 +1,138 @@
+"""What every family must do. A family joins by its line in the registry."""
+
+import pytest
+import torch
+from torch.func import functional_call
+
+from geoaft import GeometryResidual
+from geoaft.registry import REGISTRY
+
+HEADS, HEAD_DIM = 2, 6
+
+
+@pytest.fixture(params=REGISTRY["family"])
+def family(request):
+    return request.param
+
+
+@pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
+def dtype(request):
+    return request.param
+
+
+def opened(family, dtype, **options):
+    """A residual with its gate open and every parameter off its start."""
+    residual = GeometryResidual(family, HEADS, HEAD_DIM, 4, **options).to(dtype)
+    with torch.no_grad():
+        for parameter in residual.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        residual.gate.copy_(torch.tensor([0.7, 1.3]))
+    return residual
+
+
+def tokens(dtype, queries=5, keys=7):
+    return [torch.randn(3, HEADS, n, HEAD_DIM, dtype=dtype) for n in (queries, keys)]
+
+
+def some_mask():
+    mask = torch.rand(3, 1, 5, 7) < 0.6
+    mask[..., 0] = True
+    return mask
+
+
+def test_it_starts_as_the_identity_and_only_the_gate_has_a_gradient(family, dtype):
+    residual = GeometryResidual(family, HEADS, HEAD_DIM, 4).to(dtype)
+    q, k = tokens(dtype)
+    residual.calibrate(q, k)
+    scores = residual(q, k)
+    assert scores.shape == (3, HEADS, 5, 7)
+    assert not scores.any()
+    (scores * torch.randn_like(scores)).sum().backward()
+    assert residual.gate.grad.all()
+    assert not any(p.grad.any() for p in residual.parameters() if p is not residual.gate)
+
+
+def test_centring_leaves_the_softmax_of_the_plain_formula_unchanged(family, dtype):
+    residual, (q, k), mask = opened(family, dtype), tokens(dtype), some_mask()
+    centred = residual(q, k, mask)
+    plain = residual.family(*residual.project(q, k)) * residual.gate.view(-1, 1, 1)
+    found, expected = (s.masked_fill(~mask, -torch.inf).softmax(-1) for s in (centred, plain))
+    torch.testing.assert_close(found, expected)
+    assert centred.sum(-1).abs().max() < 1e3 * torch.finfo(dtype).eps
+    assert not centred.masked_select(~mask).any()
+
+
+def test_masked_keys_have_no_influence(family, dtype):
+    residual, (q, k) = opened(family, dtype), tokens(dtype)
+    mask = torch.arange(7) < 4
+    other = torch.cat([k[:, :, :4], 100 * torch.randn_like(k[:, :, 4:])], 2).requires_grad_()
+    scores = residual(q, other, mask)
+    torch.testing.assert_close(scores[..., :4], residual(q, k[:, :, :4]))
+    scores.square().sum().backward()
+    assert not other.grad[:, :, 4:].any()
+    residual.calibrate(q, other, mask)
+    masked = residual.scale.clone()
+    residual.calibrate(q, k[:, :, :4])
+    torch.testing.assert_close(masked, residual.scale)
+
+
+def test_a_row_with_no_valid_key_gives_zeros(family, dtype):
+    residual, (q, k), mask = opened(family, dtype), tokens(dtype), some_mask()
+    mask[:, :, 2] = False
+    residual.calibrate(q, k, mask)
+    scores = residual(q, k, mask)
+    scores.square().sum().backward()
+    assert not scores[:, :, 2].any()
+    assert all(p.grad.isfinite().all() for p in residual.parameters())
+
+
+def test_gradients_are_finite_at_coincident_points_and_at_the_origin(family, dtype):
+    residual, (q, _) = opened(family, dtype, tied=True), tokens(dtype)
+    q[:, :, 0] = 0
+    scores = residual(q.requires_grad_(), q)
+    (scores * torch.randn_like(scores)).sum().backward()
+    for gradient in (q.grad, *(p.grad for p in residual.parameters())):
+        assert gradient.abs().max() < 1e3
+
+
+def test_gradcheck(family):
+    residual, mask = opened(family, torch.float64), some_mask()[:1]
+    q, k = (x[:1].requires_grad_() for x in tokens(torch.float64))
+    names, parameters = zip(*residual.named_parameters(), strict=True)
+
+    def call(q, k, *values):
+        return functional_call(residual, dict(zip(names, values, strict=True)), (q, k, mask))
+
+    assert torch.autograd.gradcheck(call, (q, k, *parameters))
+
+
+def test_float32_gradients_match_float64(family):
+    residual, (q, k) = opened(family, torch.float32), tokens(torch.float32)
+    weights, found = torch.randn(3, HEADS, 5, 7), []
+    for dtype in (torch.float32, torch.float64):
+        inputs = (q.to(dtype).requires_grad_(), *residual.to(dtype).parameters())
+        total = (residual(inputs[0], k.to(dtype)) * weights).sum()
+        found.append([grad.double() for grad in torch.autograd.grad(total, inputs)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_calibration_gives_an_open_gate_the_spread_of_the_base_scores(family, dtype):
+    residual, (q, k) = opened(family, dtype), tokens(dtype)
+    residual.gate.data.fill_(1)
+    residual.calibrate(q, k)
+    base = q @ k.mT / HEAD_DIM**0.5
+    spreads = [s.square().mean((0, 2, 3)) for s in (residual(q, k), base - base.mean(-1, True))]
+    torch.testing.assert_close(*spreads, rtol=1e-4, atol=0)
+
+
+def test_calibration_stays_finite_where_the_geometry_is_constant(family, dtype):
+    residual, (q, k) = opened(family, dtype), tokens(dtype)
+    residual.calibrate(q, k[:, :, :1].expand_as(k))
+    assert residual.scale.tolist() == [1, 1]
+
+
+def test_geometry_is_computed_in_float32_under_autocast(family):
+    residual, (q, k) = opened(family, torch.float32), tokens(torch.bfloat16)
+    with torch.autocast("cpu", torch.bfloat16):
+        scores = residual(q, k)
+    torch.testing.assert_close(scores, residual(q.float(), k.float()))

@@ -1,0 +1,152 @@
+"""Throw-away study folders."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from benchmarks.common import REPOSITORY, copy_workflow
+from geoaft.gates.results import read_results, write_verdicts
+from geoaft.protocol import freezing
+from geoaft.report.page import write_report
+from geoaft.store.metrics import read_store, write_store
+from geoaft.workflow.collecting import collect
+from geoaft.workflow.running import probe_cells, train_cell
+from geoaft.workflow.studies import open_study
+
+TOY = {
+    "task": "synthetic",
+    "teacher": {"family": "squared_l2", "dim": 2},
+    "head_dim": 4,
+    "tokens": 6,
+    "steps": 60,
+    "train_sequences": 32,
+    "validation_sequences": 8,
+    "test_sequences": 8,
+}
+
+
+def small_study(**changes):
+    """Both designs, a gate that passes and one that fails, in about a second of training."""
+    study = {
+        "format": 1,
+        "study": "small",
+        "seeds": {"search": [100, 101], "final": list(range(8))},
+        "search": {"trials": 2},
+        "regimes": {
+            "toy": TOY,
+            "digits": {"task": "prototype", "data": "digits", "latent_dim": 4, "steps": 20},
+        },
+        "methods": {
+            "geometry": {
+                "kind": "geoaft",
+                "family": "squared_l2",
+                "dim": 2,
+                "grid": {"lr": [0.001, 0.1]},
+            },
+            "lora": {"kind": "lora", "rank": 1, "grid": {"lr": [0.001, 0.03]}},
+        },
+        "map": {"method": "geometry", "comparators": ["lora"], "margin": 0.02},
+        "gates": {
+            "wins": gate(),
+            "loses": gate(method="lora", comparators=["geometry"]),
+            "real": gate(regime="digits", kind="non_inferiority"),
+        },
+    }
+    return yaml.safe_load(yaml.safe_dump(study | changes))  # a deep copy
+
+
+def gate(**changes):
+    claim = {"kind": "superiority", "regime": "toy", "method": "geometry", "comparators": ["lora"]}
+    return claim | {"margin": 0.05} | changes
+
+
+@dataclass
+class Project:
+    root: Path
+
+    @property
+    def file(self):
+        return self.root / "preregistration/small.yaml"
+
+    @property
+    def lock(self):
+        return self.file.with_suffix(".lock")
+
+    @property
+    def folder(self):
+        return self.root / "results/small"
+
+    @property
+    def report(self):
+        return self.root / "reports/index.html"
+
+    def write(self, study):
+        if not (self.root / "Snakefile").exists():
+            copy_workflow(self.root)
+        file = self.file.with_stem(study["study"])
+        file.write_text(yaml.safe_dump(study), encoding="utf-8")
+        return file
+
+    def freeze(self, study):
+        return freezing.freeze(self.write(study))
+
+    def amend(self, study, reason="a test"):
+        return freezing.amend(self.write(study), reason)
+
+    def results(self):
+        return read_results(self.folder)
+
+    def gates(self):
+        return self.results().verdicts().set_index("gate")
+
+    def run_in_process(self):
+        """What the workflow does, without a process for each job."""
+        study = open_study("small")
+        for path in study.cell_records.values():
+            if not path.exists():
+                train_cell(study, path, print)
+        if not study.cost_record.exists():
+            probe_cells(study, study.cost_record)
+        self.collect()
+
+    def collect(self):
+        collect(open_study("small"))
+        write_verdicts(self.folder)
+        write_report(self.root)
+
+    def forge(self, edit):
+        """Edit the rows, then mend every hash and derived file, as a careful forger would."""
+        store = read_store(self.folder / "metrics.parquet")
+        write_store(self.folder / "metrics.parquet", edit(store.rows), store.provenance)
+        write_verdicts(self.folder)
+        write_report(self.root)
+
+    def own_code(self):
+        """Give the folder a copy of the package to edit. Its commands then use that copy."""
+        shutil.copytree(REPOSITORY / "geoaft", self.root / "geoaft")
+        return self.root / "geoaft"
+
+    def start(self, module, *arguments, **options):
+        return subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            cwd=self.root,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(self.root), str(REPOSITORY)])},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            **options,
+        )
+
+    def call(self, module, *arguments, status=0, **options):
+        process = self.start(module, *arguments, **options)
+        output = process.communicate(timeout=240)[0]
+        assert process.returncode == status, output
+        return output
+
+    def snakemake(self, *arguments, cores=2, status=0):
+        return self.call("snakemake", "--cores", cores, *arguments, status=status)

@@ -1,0 +1,153 @@
+"""The whole command, in throw-away study folders."""
+
+import os
+import re
+import resource
+import shutil
+import signal
+import time
+
+import pandas as pd
+import pytest
+
+from geoaft.store.record import PROBED_COSTS
+from geoaft.workflow.studies import open_study
+from tests.projects import small_study
+
+
+def quality(project):
+    rows = pd.read_parquet(project.folder / "metrics.parquet")
+    return rows[~rows["metric"].isin(PROBED_COSTS)].reset_index(drop=True)
+
+
+def assert_same_bits(found, expected):
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+def trained(output):
+    """The cells that a run, or a dry run, trains."""
+    return set(re.findall(r"small: training (\S+)-[0-9a-f]{16}", output))
+
+
+@pytest.fixture
+def expected(finished):
+    """The small study's quality metrics. Its folder is left frozen, with no results."""
+    rows = quality(finished)
+    shutil.rmtree(finished.root / "results")
+    shutil.rmtree(finished.root / "reports")
+    return rows
+
+
+def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expected):
+    output = finished.snakemake()
+    assert len(trained(output)) == 6
+    assert "small (this run): gates 2 passed, 1 failed" in output
+    assert len(list((finished.folder / "logs").iterdir())) == 6 + 3
+    assert_same_bits(quality(finished), expected)
+    assert "Nothing to be done" in finished.snakemake()
+
+    study = small_study()
+    study["gates"]["wins"]["margin"] = 0.06
+    finished.amend(study)
+    output = finished.snakemake()
+    assert not trained(output)
+    assert "measuring costs" not in output
+    assert finished.gates().loc["wins", "margin"] == 0.06
+
+    finished.snakemake("publish")
+    assert "Sound." in finished.snakemake("audit")
+    shutil.rmtree(finished.folder)  # as in a fresh clone
+    assert "small (published)" in finished.snakemake("report")
+    output = finished.snakemake(cores=1)
+    assert len(trained(output)) == 6
+    assert "reproduced: 5 of 5 verdicts agree with the published run" in output
+    assert_same_bits(quality(finished), expected)
+
+
+def test_only_cells_whose_slice_or_code_changed_are_trained_again(finished):
+    package = finished.own_code()
+
+    def after_editing(*names):
+        originals = {package / name: (package / name).read_text() for name in names}
+        for path, text in originals.items():
+            path.write_text(f"{text}\nEDITED = True\n")
+        cells = trained(finished.snakemake("--dry-run"))
+        for path, text in originals.items():
+            path.write_text(text)
+        return cells
+
+    unused = ("geometry/lp.py", "methods/pair_mlp.py", "registry.py", "gates/statistics.py")
+    assert after_editing(*unused, "report/templates/index.html") == set()
+    # The toy regime's teacher has this family too.
+    assert after_editing("geometry/squared_l2.py") == {
+        "digits-geometry",
+        "toy-base",
+        "toy-geometry",
+        "toy-lora",
+    }
+    assert len(after_editing("training/adam.py")) == 6
+    study = small_study()
+    study["methods"]["lora"]["rank"] = 2
+    finished.amend(study)
+    assert trained(finished.snakemake("--dry-run")) == {"toy-lora", "digits-lora"}
+
+
+def test_after_kill_9_the_user_is_told_one_command_and_gets_the_same_numbers(finished, expected):
+    process = finished.start("snakemake", "--cores", 2, start_new_session=True)
+    while not any(finished.folder.glob("cells/*.json")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    assert not (finished.folder / "metrics.parquet").exists()
+    assert "run: snakemake --unlock" in finished.snakemake(status=1)
+    finished.call("snakemake", "--unlock")
+    finished.snakemake()
+    assert_same_bits(quality(finished), expected)
+
+
+def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
+    record = open_study("small").cell_records["digits", "lora"]
+    (crash := finished.root / "sitecustomize.py").write_text(
+        f"import os, sys\nif {record.name!r} in ' '.join(sys.orig_argv):\n    os.abort()\n"
+    )
+    finished.snakemake(status=1)
+    assert finished.gates()["verdict"].to_dict() == {
+        "wins": "passed",
+        "loses": "failed",
+        "real": "incomplete",
+    }
+    assert "1 incomplete" in finished.report.read_text()
+    crash.unlink()
+    assert trained(finished.snakemake()) == {"digits-lora"}
+    assert_same_bits(quality(finished), expected)
+    assert "incomplete</b>" not in finished.report.read_text()
+
+
+def test_a_write_that_runs_out_of_room_leaves_no_partial_file(finished):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    record = open_study("small").cell_records["digits", "lora"]
+    record.unlink()
+    before = {path: path.read_bytes() for path in finished.folder.rglob("*.*")}
+    for job in (("cell", "small", record), ("store", "small"), ("gates", "small")):
+        output = finished.call("geoaft.workflow.jobs", *job, status=1, preexec_fn=little_room)
+        assert output.splitlines()[-1].startswith("Error: ")
+        assert "Traceback" not in output
+    assert {path: path.read_bytes() for path in finished.folder.rglob("*.*")} == before
+
+
+def test_an_unfrozen_or_edited_file_stops_the_run_but_not_the_report(finished):
+    finished.write(small_study(study="draft"))
+    output = finished.snakemake(status=1)
+    assert output.endswith(
+        "Error: preregistration/draft.yaml: not frozen; "
+        "run `geoaft freeze preregistration/draft.yaml`\n"
+    )
+    finished.write(small_study(gates={}))
+    output = finished.snakemake("--config", "study=small", status=1)
+    assert "Error: preregistration/small.yaml: gates.loses: edited since it was frozen" in output
+    assert "Traceback" not in output
+    (finished.root / "torch.py").write_text("raise SystemExit('torch was imported')")
+    assert "small (this run)" in finished.snakemake("report")
