@@ -53,7 +53,7 @@ def _redrawn_misses(clearance: Scores, counts: Scores, level: float) -> Scores:
     win = stats.norm.cdf(mean / sd) if sd else float(mean > 0)
     too_few_wins = stats.binom.isf(level, counts, 0.5)
     sign_misses = np.asarray(stats.binom.cdf(too_few_wins, counts, win), float)
-    return _t_misses(mean, sd / np.sqrt(counts), counts - 1, level) + sign_misses
+    return np.asarray(_t_misses(mean, sd / np.sqrt(counts), counts - 1, level) + sign_misses)
 
 
 def _crossed_misses(clearance: Scores, counts: Scores, examples: int, level: float) -> Scores:

@@ -30,7 +30,7 @@ def probe(trainer: Trainer, trial: int) -> list[Measurement]:
 
     throughput = fits.problem.examples_per_step / median_seconds(f() for f in repeat(forward))
     wall_seconds = step_seconds(fits) * fits.steps
-    peak = _peak_bytes(lambda: next(fits.stepping()) if fits.steps else forward())
+    peak = peak_bytes(lambda: next(fits.stepping()) if fits.steps else forward())
     resident = sum(tensor.nbytes for tensor in fits.model.state_dict().values())
     costs = (wall_seconds, throughput, resident + peak)
     return [trainer.cost(trial, *cost) for cost in zip(PROBED_COSTS, costs, strict=True)]
@@ -52,7 +52,8 @@ def median_seconds(work: Iterable[None]) -> float:
     return median(after - before for before, after in pairwise(clock))
 
 
-def _peak_bytes(work: Callable[[], None]) -> int:
+def peak_bytes(work: Callable[[], object]) -> int:
+    """The most memory that tensors made by `work` hold at one time, on the CPU."""
     with profile(profile_memory=True) as profiler:
         work()
     assert profiler.kineto_results is not None
