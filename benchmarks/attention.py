@@ -18,7 +18,7 @@ from geoaft.training.probe import peak_bytes
 
 CUDA = torch.cuda.is_available()
 DEVICE, DTYPE = ("cuda", torch.bfloat16) if CUDA else ("cpu", torch.float32)
-HEADS, WIDTH = 12, 64
+WIDTH = 64
 
 
 def unrolled(u, v, p):
@@ -47,11 +47,11 @@ def sdpa(q, k, v, residual):
 
 
 def problem(family, tokens, m):
-    """Short sequences come in batches, as they would in training."""
-    batch = max(1, (8192 if CUDA else 512) // tokens)
-    residual = geoaft.GeometryResidual(family, HEADS, WIDTH, m).to(DEVICE)
+    """Short sequences come in batches, as in training. The longest leave the peer room."""
+    batch, heads = max(1, (8192 if CUDA else 512) // tokens), 12 if CUDA or tokens < 4096 else 2
+    residual = geoaft.GeometryResidual(family, heads, WIDTH, m).to(DEVICE)
     residual.gate.data.fill_(0.5)
-    shape = (batch, HEADS, tokens, WIDTH)
+    shape = (batch, heads, tokens, WIDTH)
     *inputs, weights = (torch.randn(shape, device=DEVICE, dtype=DTYPE) for _ in range(4))
     inputs = [x.requires_grad_() for x in inputs]
 
@@ -63,7 +63,7 @@ def problem(family, tokens, m):
             torch.cuda.synchronize()
         return results
 
-    return batch, step
+    return f"{batch} × {heads} × {tokens}", step
 
 
 def peak(work):
@@ -83,7 +83,7 @@ def check_equal(found, expected):
 
 def lp():
     print_header(
-        "Batch × tokens",
+        "Batch × heads × tokens",
         "m",
         "GeoAFT, ms",
         "Best `torch.compile`, ms",
@@ -94,7 +94,7 @@ def lp():
     )
     for tokens, m in ((32, 8), (128, 8), (512, 4), (512, 8), (512, 16), (1024, 8), (4096, 8)):
         torch.compiler.reset()
-        batch, step = problem("lp", tokens, m)
+        size, step = problem("lp", tokens, m)
         forms = (
             (unrolled, broadcast) if tokens <= 512 else (unrolled,)
         )  # the other needs m × the memory
@@ -105,7 +105,7 @@ def lp():
         ms = race({name: partial(step, f) for name, f in functions.items()}, least=3)
         best = min(forms, key=ms.get)
         print_row(
-            f"{batch} × {tokens}",
+            size,
             m,
             f"{ms['ours']:,.1f}",
             f"{ms[best]:,.1f} ({best.__name__})",
@@ -116,23 +116,24 @@ def lp():
 
 
 def plain(q, k, v, residual):
-    u, w = residual.project(q.float(), k.float())
-    term = residual.family(u, w) * residual.gate.view(-1, 1, 1)
+    term = residual.unit_scores(q.float(), k.float()) * residual.gate.view(-1, 1, 1)
     return (q @ k.mT * WIDTH**-0.5 + term).softmax(-1).to(v.dtype) @ v
 
 
 def against_sdpa(families, sizes):
-    print_header("Batch × tokens", "m", "SDPA, ms (peak MiB)", *(f"`{name}`" for name in families))
+    print_header(
+        "Batch × heads × tokens", "m", "SDPA, ms (peak MiB)", *(f"`{name}`" for name in families)
+    )
     for tokens, m in sizes:
         work = {}
         for family in families:
-            batch, step = problem(family, tokens, m)
+            size, step = problem(family, tokens, m)
             if tokens <= 512:
                 check_equal(step(geoaft.attention), step(plain))
             work |= {family: partial(step, geoaft.attention), "sdpa": partial(step, sdpa)}
         ms = race(work, 0.5, 5 if tokens < 4096 else 3)
         cells = (f"{ms[name] / ms['sdpa']:.2f}× ({peak(work[name])})" for name in families)
-        print_row(f"{batch} × {tokens}", m, f"{ms['sdpa']:,.1f} ({peak(work['sdpa'])})", *cells)
+        print_row(size, m, f"{ms['sdpa']:,.1f} ({peak(work['sdpa'])})", *cells)
 
 
 def dot():

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from geoaft.geometry.attention import attention
+    from geoaft.geometry.compiling import compile_scores
     from geoaft.geometry.residual import GeometryResidual
-    from geoaft.models.attaching import attach
+    from geoaft.models.attaching import attach, compile_router
     from geoaft.models.config import GeoAFTConfig
     from geoaft.models.saving import load_adapter, save_adapter
 
@@ -15,6 +16,8 @@ __all__ = [
     "GeometryResidual",
     "attach",
     "attention",
+    "compile_router",
+    "compile_scores",
     "load_adapter",
     "save_adapter",
 ]
@@ -24,6 +27,8 @@ _HOMES = {
     "GeometryResidual": "geoaft.geometry.residual",
     "attach": "geoaft.models.attaching",
     "attention": "geoaft.geometry.attention",
+    "compile_router": "geoaft.models.attaching",
+    "compile_scores": "geoaft.geometry.compiling",
     "load_adapter": "geoaft.models.saving",
     "save_adapter": "geoaft.models.saving",
 }

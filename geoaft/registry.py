@@ -13,11 +13,17 @@ REGISTRY = {
     "family": {
         "cosine": "geoaft.geometry.cosine:Cosine",
         "dot": "geoaft.geometry.dot:Dot",
+        "dynamic": "geoaft.geometry.dynamic:Dynamic",
+        "hyperbolic": "geoaft.geometry.hyperbolic:Hyperbolic",
         "l1": "geoaft.geometry.l1:L1",
         "l2": "geoaft.geometry.l2:L2",
+        "learned_kernel": "geoaft.geometry.learned_kernel:LearnedKernel",
+        "local_metric": "geoaft.geometry.local_metric:LocalMetric",
         "lp": "geoaft.geometry.lp:Lp",
         "mahalanobis": "geoaft.geometry.mahalanobis:Mahalanobis",
+        "mixed_curvature": "geoaft.geometry.mixed_curvature:MixedCurvature",
         "rational_quadratic": "geoaft.geometry.rational_quadratic:RationalQuadratic",
+        "spherical": "geoaft.geometry.spherical:Spherical",
         "squared_l2": "geoaft.geometry.squared_l2:SquaredL2",
     },
     "method": {
@@ -30,6 +36,7 @@ REGISTRY = {
         "lora": "geoaft.methods.lora:LoRA",
         "pair_mlp": "geoaft.methods.pair_mlp:PairMLP",
         "projected_dot": "geoaft.methods.projected_dot:ProjectedDot",
+        "router": "geoaft.methods.router:Router",
     },
     "task": {
         "prototype": "geoaft.tasks.prototype:Prototype",

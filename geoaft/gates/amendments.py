@@ -72,7 +72,7 @@ def _still_stored(then: Plan, now: Plan, regime: str, gate: Gate) -> bool:
     """Whether today's cells are the gate's old ones, at most with more final seeds."""
     return set(then.protocol.seeds.final) <= set(now.protocol.seeds.final) and all(
         regime in now.regimes
-        and name in now.methods
+        and name in now.regimes[regime].parameters
         and then.cell(regime, name).model_dump(exclude={"final_seeds"})
         == now.cell(regime, name).model_dump(exclude={"final_seeds"})
         for name in (gate.method, *gate.comparators)

@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from geoaft.geometry.compiling import widen
 from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
-from geoaft.geometry.term import ScoreTerm, check_mask, full_precision
+from geoaft.geometry.support import Support
+from geoaft.geometry.term import ScoreTerm, full_precision
 from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import lp_attention_for
 
@@ -40,7 +42,7 @@ def attention(
             f"v must have k's batch, heads and tokens: {tuple(v.shape)}, {tuple(k.shape)}"
         )
     with full_precision(q, k) as (wide_q, wide_k):
-        form = residual.form(wide_q, wide_k)
+        form = residual.form(wide_q, wide_k, Support(mask, is_causal))
         if isinstance(form, Bilinear):
             return _by_sdpa(q, k, v, form, context)
         if isinstance(form, Norm) and (fused := lp_attention_for(q, v, context)):
@@ -61,7 +63,9 @@ def attention_weights(
     """The (batch, heads, queries, keys) weights that `attention` averages the values with."""
     context = _context(q, k, mask, is_causal, scale, bias, 0.0)
     with full_precision(q, k) as (wide_q, wide_k):
-        return _weights(wide_q, wide_k, residual.form(wide_q, wide_k), context, 0).to(q.dtype)
+        return _weights(
+            wide_q, wide_k, residual.form(wide_q, wide_k, Support(mask, is_causal)), context, 0
+        ).to(q.dtype)
 
 
 def _context(
@@ -73,7 +77,6 @@ def _context(
     bias: Tensor | None,
     dropout: float,
 ) -> Context:
-    check_mask(mask)
     if q.dim() != 4 or k.dim() != 4 or q.shape[:2] != k.shape[:2] or q.shape[3] != k.shape[3]:
         raise ValueError(
             "q and k must be (batch, heads, tokens, head_dim), equal except in tokens; "
@@ -143,16 +146,9 @@ def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: Context
 
 
 def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) -> Tensor:
-    """The term rides on extra columns of q and k, so stock attention computes it."""
-    queries, keys = [q], [k]
-    if form.u is not None and form.v is not None:
-        queries.append(form.u / context.scale)
-        keys.append(form.v)
-    if form.key_bias is not None:
-        queries.append(q.new_ones(*q.shape[:3], 1))
-        keys.append(form.key_bias.unsqueeze(-1) / context.scale)
+    """SDPA's fused kernels need q, k and v to be equally wide, and a bias with no gradient."""
+    q, k = (x.to(v.dtype) for x in widen(q, k, form, context.scale))
     width = v.shape[-1]
-    q, k = (torch.cat([part.to(v.dtype) for part in parts], -1) for parts in (queries, keys))
     q, k, v = (functional.pad(x, (0, max(q.shape[-1], width) - x.shape[-1])) for x in (q, k, v))
     plain_causal = context.is_causal and context.mask is None and context.bias is None
     mask = None if plain_causal else _visible(context, q, k, 0)

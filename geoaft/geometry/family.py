@@ -4,26 +4,37 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, ClassVar, Self
 
+import torch
 from pydantic import create_model
 from torch import Tensor, nn
 
 from geoaft import registry
 from geoaft.errors import under
 from geoaft.geometry.forms import Form, Pairwise
+from geoaft.geometry.support import Support
 from geoaft.options import Options
 
 
 class Family(nn.Module):
-    """A similarity g(u, v). Every parameter and buffer has heads as its first axis."""
+    """A similarity g(u, v). Parameters have heads as their first axis; `for_heads` reads them."""
 
     Settings: ClassVar[type[Options]] = Options
     teacher_defaults: ClassVar[Mapping[str, Any]] = {}
     """Defaults that differ when the family is a teacher, so that it is not a degenerate one."""
+    needs_unit_scale: ClassVar[bool] = False
+    """Whether calibration should scale u and v so that a coordinate has mean square 1."""
 
     def __init__(self, heads: int, dim: int, settings: Any) -> None:
         super().__init__()
         self.held: dict[str, float] = {}
         """Parameters that a study keeps still at first, each with its share of the steps."""
+
+    def draw(self, generator: torch.Generator | None) -> None:
+        """Draw any random starting values."""
+
+    def condition(self, u: Tensor, v: Tensor, support: Support) -> Tensor:
+        """u, followed by any columns that set each query's geometry. `forward` gets these."""
+        return u
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         """The plain formula: (batch, heads, tokens, m) twice → (batch, heads, queries, keys)."""
@@ -33,9 +44,13 @@ class Family(nn.Module):
         """weight · g in its fastest form. Override it where g compiles to something cheaper."""
         return Pairwise(u, v, weight, self)
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
-        """What data can determine: a number per head, or a matrix per head up to its scale."""
+    def identifiable(self, u: Tensor) -> dict[str, Tensor]:
+        """The numbers that data can determine, per head of a sample u."""
         return {}
+
+    def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor | None:
+        """If g is a function of a quadratic form, the matrix that data determine up to scale."""
+        return None
 
 
 def build_family(name: str, heads: int, dim: int, settings: Mapping[str, Any]) -> Family:

@@ -12,6 +12,12 @@ def each(values: Tensor) -> Tensor:
     return values.view(-1, 1, 1)
 
 
+def for_heads(values: Tensor, like: Tensor) -> Tensor:
+    """Parameters in the dtype of `like`, with a row for each of its heads, where heads share."""
+    values, sharing = values.to(like.dtype), like.shape[1] // len(values)
+    return values if sharing == 1 else values.repeat_interleave(sharing, 0)
+
+
 def magnitude(gate: Tensor) -> Tensor:
     """|gate|. Unlike abs, it has gradient 1 at 0, so a gate that starts closed can open."""
     return gate.where(gate >= 0, -gate)
@@ -54,6 +60,16 @@ def centred_sd(scores: Tensor, mask: Tensor | None = None) -> Tensor:
     if mask is None:
         return squares.mean((0, 2, 3)).sqrt()
     return (squares.sum((0, 2, 3)) / mask.expand_as(scores).sum((0, 2, 3)).clamp(min=1)).sqrt()
+
+
+def valid_rms(keys: Tensor, mask: Tensor | None) -> Tensor:
+    """Each head's root-mean-square coordinate, over keys that some query may see; 1 if it is 0."""
+    squares = keys.square().mean(-1)
+    seen = torch.ones_like(squares, dtype=torch.bool)
+    if mask is not None:
+        seen &= mask[(None,) * (4 - mask.dim())].any(2)
+    rms = (squares.where(seen, 0).sum((0, 2)) / seen.sum((0, 2))).sqrt()
+    return rms.where(rms > 0, 1)
 
 
 def orthonormal(heads: int, rows: int, columns: int, generator: torch.Generator | None) -> Tensor:

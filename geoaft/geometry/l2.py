@@ -10,5 +10,5 @@ class L2(Minkowski):
     def exponent(self, like: Tensor) -> Tensor:
         return like.new_full((like.shape[1],), 2)
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
+    def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
         return euclidean_metric(query_projection, key_projection)

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from geoaft.geometry.heads import for_heads
 from geoaft.geometry.minkowski import Minkowski
 from geoaft.options import Options, Start
 
@@ -26,11 +27,11 @@ class Lp(Minkowski):
         self.held = {"log_p": settings.hold_p}
 
     def exponent(self, like: Tensor) -> Tensor:
-        p: Tensor = _Bounded.apply(self.log_p.to(like.dtype).exp())  # type: ignore[no-untyped-call]
+        p: Tensor = _Bounded.apply(for_heads(self.log_p, like).exp())  # type: ignore[no-untyped-call]
         return p
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
-        return {"p": self.exponent(self.log_p)}
+    def identifiable(self, u: Tensor) -> dict[str, Tensor]:
+        return {"p": self.exponent(u)}
 
 
 class _Bounded(torch.autograd.Function):

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.forms import Form
-from geoaft.geometry.heads import linear
+from geoaft.geometry.heads import for_heads, linear
 from geoaft.geometry.squared_l2 import SquaredL2
 from geoaft.options import Options, Start
 
@@ -30,9 +30,9 @@ class Mahalanobis(SquaredL2):
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         return super().form(*self._whiten(u, v), weight)
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
-        return super().identifiable(self.factor @ query_projection, self.factor @ key_projection)
+    def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
+        return super().metric(self.factor @ query_projection, self.factor @ key_projection)
 
     def _whiten(self, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        factor = self.factor.to(u.dtype)
+        factor = for_heads(self.factor, u)
         return linear(u, factor), linear(v, factor)

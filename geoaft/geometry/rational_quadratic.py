@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
-from geoaft.geometry.heads import each, squared_distance
+from geoaft.geometry.heads import each, for_heads, squared_distance
 from geoaft.geometry.squared_l2 import euclidean_metric
 from geoaft.options import Options, Start
 
@@ -26,9 +26,9 @@ class RationalQuadratic(Family):
         self.log_length = nn.Parameter(torch.full((heads,), math.log(settings.length)))
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        a, length = (each(log.to(u.dtype).exp()) for log in (self.log_a, self.log_length))
+        a, length = (each(for_heads(log, u).exp()) for log in (self.log_a, self.log_length))
         inverse = 1 / ((2 * a).sqrt() * length)
         return ((1 + squared_distance(u * inverse, v * inverse)).log() * -a).exp()
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
+    def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
         return euclidean_metric(query_projection, key_projection)

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from geoaft.geometry.family import Family, build_family
 from geoaft.geometry.forms import Form
-from geoaft.geometry.heads import linear, magnitude, orthonormal
+from geoaft.geometry.heads import each, for_heads, linear, magnitude, orthonormal, valid_rms
+from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 
 
@@ -15,10 +16,13 @@ class GeometryResidual(ScoreTerm):
     """A geometry per head, behind a gate that starts at 0.
 
     `family` is a name or a module, and `settings` are that family's own, such as `p`. The
-    projections to `dim` start as one random orthonormal matrix; `tied` keeps them one. The gate
-    acts as |α| unless `signed_gate` is set: a gate that first steps below zero rewards distance,
-    and training then stalls.
+    projections to `dim` start as one random orthonormal matrix; `tied` keeps them one. With
+    `share_heads`, all heads have one geometry, and each its own gate. The gate acts as |α| unless
+    `signed_gate` is set: a gate that first steps below zero rewards distance, and training stalls.
     """
+
+    unit: Tensor | None
+    """The typical size of a coordinate of v, for families that need coordinates of size 1."""
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class GeometryResidual(ScoreTerm):
         *,
         tied: bool = False,
         signed_gate: bool = False,
+        share_heads: bool = False,
         generator: torch.Generator | None = None,
         **settings: Any,
     ) -> None:
@@ -37,39 +42,70 @@ class GeometryResidual(ScoreTerm):
                 f"heads, head_dim and dim must be positive: {heads}, {head_dim}, {dim}"
             )
         super().__init__(heads)
-        self.family = (
-            build_family(family, heads, dim, settings) if isinstance(family, str) else family
-        )
+        geometries = 1 if share_heads else heads
+        if isinstance(family, str):
+            family = build_family(family, geometries, dim, settings)
+        self.family = family
         self.signed_gate = signed_gate
         self.gate = nn.Parameter(torch.zeros(heads))
-        start = orthonormal(heads, dim, head_dim, generator)
+        start = orthonormal(geometries, dim, head_dim, generator)
         self.query_projection = nn.Parameter(start)
         self.key_projection = None if tied else nn.Parameter(start.clone())
+        self.register_buffer("unit", torch.ones(heads) if family.needs_unit_scale else None)
+        self.lender: tuple[GeometryResidual, ...] = ()  # in a tuple, so that it is not a child
+        family.draw(generator)
+
+    def borrow(self, lender: "GeometryResidual") -> None:
+        """Use another residual's projections and family from now on, and keep only the gate."""
+        del self.family, self.query_projection, self.key_projection
+        self.lender = (lender,)
 
     def project(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         """u = Pq q and v = Pk k, as (batch, heads, tokens, dim)."""
         for_queries, for_keys = self._projections()
-        heads, _, head_dim = for_queries.shape
+        heads, head_dim = len(self.gate), for_queries.shape[-1]
         if q.shape[1::2] != (heads, head_dim) or k.shape[1::2] != (heads, head_dim):
             raise ValueError(
                 f"q and k must be (batch, {heads}, tokens, {head_dim}); "
                 f"got {tuple(q.shape)} and {tuple(k.shape)}"
             )
-        return linear(q, for_queries.to(q.dtype)), linear(k, for_keys.to(k.dtype))
+        if self.unit is not None:
+            unit = each(self.unit)
+            for_queries, for_keys = (for_heads(p, q) / unit for p in (for_queries, for_keys))
+        return linear(q, for_heads(for_queries, q)), linear(k, for_heads(for_keys, k))
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def weight(self, like: Tensor) -> Tensor:
+        """α · c, per head."""
         gate = self.gate if self.signed_gate else magnitude(self.gate)
-        return self.family.form(*self.project(q, k), gate.to(q.dtype) * self.scale.to(q.dtype))
+        return gate.to(like.dtype) * self.scale.to(like.dtype)
 
-    def unit_scores(self, q: Tensor, k: Tensor) -> Tensor:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
+        return self._owner.family.form(*self._points(q, k, support), self.weight(q))
+
+    def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         """g(u, v) by the family's plain formula."""
-        scores: Tensor = self.family(*self.project(q, k))
+        scores: Tensor = self._owner.family(*self._points(q, k, support))
         return scores
 
-    def identifiable(self) -> dict[str, Tensor]:
-        return self.family.identifiable(*self._projections())
+    def measure(self, q: Tensor, k: Tensor, support: Support) -> None:
+        if self.unit is not None:
+            self.unit.fill_(1)
+            self.unit.copy_(valid_rms(self.project(q, k)[1], support.mask))
+
+    def identifiable(self, q: Tensor, k: Tensor) -> dict[str, Tensor]:
+        family = self._owner.family
+        found = family.identifiable(self.project(q, k)[0])
+        metric = family.metric(*self._projections())
+        return found if metric is None else found | {"metric": for_heads(metric, q)}
+
+    @property
+    def _owner(self) -> "GeometryResidual":
+        return self.lender[0] if self.lender else self
+
+    def _points(self, q: Tensor, k: Tensor, support: Support) -> tuple[Tensor, Tensor]:
+        u, v = self.project(q, k)
+        return self._owner.family.condition(u, v, support), v
 
     def _projections(self) -> tuple[Tensor, Tensor]:
-        if self.key_projection is None:
-            return self.query_projection, self.query_projection
-        return self.query_projection, self.key_projection
+        for_queries, for_keys = self._owner.query_projection, self._owner.key_projection
+        return for_queries, for_queries if for_keys is None else for_keys

@@ -16,10 +16,10 @@ class SquaredL2(Family):
         """2u·v − ‖v‖², since −‖u‖² is a row constant."""
         return Bilinear(u * each(2 * weight), v, squared_norm(v) * -weight.unsqueeze(-1))
 
-    def identifiable(self, query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
+    def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
         return euclidean_metric(query_projection, key_projection)
 
 
-def euclidean_metric(query_projection: Tensor, key_projection: Tensor) -> dict[str, Tensor]:
+def euclidean_metric(query_projection: Tensor, key_projection: Tensor) -> Tensor:
     """PqᵀPk above PkᵀPk: the cross term and the key term, which rotating u and v leaves alone."""
-    return {"metric": torch.cat([query_projection, key_projection], -1).mT @ key_projection}
+    return torch.cat([query_projection, key_projection], -1).mT @ key_projection

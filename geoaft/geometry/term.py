@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from geoaft.geometry.forms import Form
 from geoaft.geometry.heads import centre, centred_sd, pair_dot
+from geoaft.geometry.support import EVERY_KEY, Support
 
 
 class ScoreTerm(nn.Module):
@@ -24,42 +25,59 @@ class ScoreTerm(nn.Module):
         super().__init__()
         self.register_buffer("scale", torch.ones(heads))
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         """The term up to a row constant. Call it under `full_precision`."""
         raise NotImplementedError
 
-    def unit_scores(self, q: Tensor, k: Tensor) -> Tensor | None:
-        """The scores with α = c = 1, or None for a term that needs no calibration."""
-        return None
+    def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
+        """The scores with α = c = 1."""
+        raise NotImplementedError
 
-    def identifiable(self) -> dict[str, Tensor]:
-        """What data can determine: a number per head, or a matrix per head up to its scale."""
+    def measure(self, q: Tensor, k: Tensor, support: Support) -> None:
+        """The first half of calibration: note anything that the unit scores depend on."""
+
+    def fit_scale(self, q: Tensor, k: Tensor, support: Support, base: Tensor) -> None:
+        """The second half."""
+        self.scale.copy_(matching_scale(base, self.unit_scores(q, k, support), support.mask))
+
+    def settle(self, q: Tensor, k: Tensor) -> None:
+        """Take the final form after training, given training inputs."""
+
+    def identifiable(self, q: Tensor, k: Tensor) -> dict[str, Tensor]:
+        """What data like these can determine: a number, or a matrix up to scale, per head."""
         return {}
 
     def forward(self, q: Tensor, k: Tensor, mask: Tensor | None = None) -> Tensor:
         """The term, centred over each query's valid keys and 0 elsewhere, in at least float32."""
-        check_mask(mask)
+        support = Support(mask)
         with full_precision(q, k) as (q, k):
-            return centre(self.form(q, k).scores().expand(*q.shape[:3], -1), mask)
+            return centre(self.form(q, k, support).scores().expand(*q.shape[:3], -1), mask)
 
     @torch.no_grad()
     def calibrate(
-        self, q: Tensor, k: Tensor, mask: Tensor | None = None, *, scale: float | None = None
+        self,
+        q: Tensor,
+        k: Tensor,
+        mask: Tensor | None = None,
+        *,
+        scale: float | None = None,
+        bias: Tensor | None = None,
     ) -> None:
         """Set c to the SD of the centred base scores over the SD of the centred term, per head.
 
-        `scale` multiplies q·k in the base scores, and is 1/√head_dim by default. Where either SD
-        is zero up to round-off, there is no ratio to take, and c is 1.
+        The base scores are scale · q·k + bias, and `scale` is 1/√head_dim by default.
         """
-        check_mask(mask)
+        support = Support(mask)
         with full_precision(q, k) as (q, k):
-            if (unit := self.unit_scores(q, k)) is None:
-                return
             base = pair_dot(q, k) * (q.shape[-1] ** -0.5 if scale is None else scale)
-            ratio = _sd_above_round_off(base, mask) / _sd_above_round_off(
-                unit.expand_as(base), mask
-            )
-            self.scale.copy_(ratio.where(ratio.isfinite() & (ratio > 0), 1))
+            self.measure(q, k, support)
+            self.fit_scale(q, k, support, base if bias is None else base + bias)
+
+
+def matching_scale(base: Tensor, scores: Tensor, mask: Tensor | None) -> Tensor:
+    """The ratio of centred SDs. Where either is zero up to round-off there is none, and it is 1."""
+    ratio = _sd_above_round_off(base, mask) / _sd_above_round_off(scores.expand_as(base), mask)
+    return ratio.where(ratio.isfinite() & (ratio > 0), 1)
 
 
 def _sd_above_round_off(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -68,11 +86,6 @@ def _sd_above_round_off(scores: Tensor, mask: Tensor | None) -> Tensor:
         raise ValueError("calibration needs finite queries and keys")
     sd = centred_sd(scores, mask)
     return sd.where(sd > 64 * torch.finfo(sd.dtype).eps * valid.abs().amax((0, 2, 3)), 0)
-
-
-def check_mask(mask: Tensor | None) -> None:
-    if mask is not None and mask.dtype != torch.bool:
-        raise TypeError(f"mask must be boolean, True where a query may attend; got {mask.dtype}")
 
 
 @contextmanager

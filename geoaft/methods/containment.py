@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import each, linear, magnitude, orthonormal, squared_norm
+from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.lora import BesideLoRA
 from geoaft.methods.method import Width
@@ -25,7 +26,7 @@ class LowRankContainment(ScoreTerm):
         self.bias_factor = nn.Parameter(start.clone())
         self.gate = nn.Parameter(torch.zeros(heads))
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         weight = magnitude(self.gate) * self.scale
         return Bilinear(
             linear(q, (self.query_factor * each(self.scale)).to(q.dtype)),
@@ -33,7 +34,7 @@ class LowRankContainment(ScoreTerm):
             squared_norm(linear(k, self.bias_factor.to(k.dtype))) * -weight.unsqueeze(-1),
         )
 
-    def unit_scores(self, q: Tensor, k: Tensor) -> Tensor:
+    def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         start = self.key_factor.to(q.dtype)
         return Bilinear(linear(q, start), linear(k, start)).scores()
 
@@ -46,13 +47,13 @@ class FullContainment(ScoreTerm):
         self.bilinear = nn.Parameter(torch.zeros(heads, head_dim, head_dim))
         self.quadratic = nn.Parameter(torch.zeros(heads, head_dim, head_dim))
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         bilinear, quadratic = (
             (matrix * each(self.scale)).to(q.dtype) for matrix in (self.bilinear, self.quadratic)
         )
         return Bilinear(linear(q, bilinear), k, (linear(k, quadratic) * k).sum(-1))
 
-    def unit_scores(self, q: Tensor, k: Tensor) -> Tensor:
+    def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         return Bilinear(q, k).scores()
 
 

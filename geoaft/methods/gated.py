@@ -1,11 +1,13 @@
 """What every method built on the gated residual shares."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from geoaft.geometry.family import Family
 from geoaft.geometry.residual import GeometryResidual
+from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.lora import BesideLoRA
 from geoaft.methods.method import Width, dimensions
 
@@ -17,6 +19,15 @@ class Gated(BesideLoRA):
     """Whether queries and keys share one projection."""
     signed_gate: bool = False
     """Whether the gate acts as α. Otherwise it acts as |α|."""
+    share_heads: bool = False
+    """Whether a layer's heads have one geometry. Each keeps its own gate."""
+    share_layers: bool = False
+    """Whether all adapted layers have one geometry. Each keeps its own gates."""
+
+    def join_layers(self, terms: Sequence[ScoreTerm]) -> None:
+        residuals = [term for term in terms if isinstance(term, GeometryResidual)]
+        for residual in residuals[1:] if self.share_layers else ():
+            residual.borrow(residuals[0])
 
     def residual(
         self,
@@ -33,6 +44,7 @@ class Gated(BesideLoRA):
             dimensions(self.dim, head_dim),
             tied=self.tied,
             signed_gate=self.signed_gate,
+            share_heads=self.share_heads,
             generator=generator,
             **settings,
         )

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import squared_norm
+from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.lora import BesideLoRA
 
@@ -16,10 +17,10 @@ class KeyNormTerm(ScoreTerm):
         super().__init__(heads)
         self.gate = nn.Parameter(torch.zeros(heads))
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         return Bilinear(None, None, squared_norm(k) * -(self.gate * self.scale).unsqueeze(-1))
 
-    def unit_scores(self, q: Tensor, k: Tensor) -> Tensor:
+    def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         return -squared_norm(k).unsqueeze(-2)
 
 

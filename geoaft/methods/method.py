@@ -1,5 +1,6 @@
 """The one interface of GeoAFT, comparators and controls."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import torch
@@ -46,6 +47,9 @@ class Method(Options):
 
     def term(self, heads: int, head_dim: int, generator: torch.Generator) -> ScoreTerm | None:
         return None
+
+    def join_layers(self, terms: Sequence[ScoreTerm]) -> None:
+        """Make one model's terms share whatever this method shares between layers."""
 
 
 def dimensions(width: Width, head_dim: int) -> int:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
+from geoaft.geometry.heads import for_heads
 from geoaft.geometry.residual import GeometryResidual
 from geoaft.methods.gated import Gated
 from geoaft.methods.method import Size, dimensions
@@ -32,7 +33,7 @@ class PairNetwork(Family):
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         batch, heads, queries, dim = u.shape
-        hidden, bias, output = (w.to(u.dtype) for w in (self.hidden, self.bias, self.output))
+        hidden, bias, output = (for_heads(w, u) for w in (self.hidden, self.bias, self.output))
         for_u, for_v, *for_pairs = hidden.split(dim, -1)
         # (heads, features, batch, tokens): with pairs innermost, every pass is contiguous.
         u, v = u.permute(1, 3, 0, 2).contiguous(), v.permute(1, 3, 0, 2).contiguous()
@@ -55,5 +56,7 @@ class PairMLP(Gated):
 
     def term(self, heads: int, head_dim: int, generator: torch.Generator) -> GeometryResidual:
         dim = dimensions(self.dim, head_dim)
-        network = PairNetwork(heads, dim, self.width, self.features == "rich", generator)
+        network = PairNetwork(
+            1 if self.share_heads else heads, dim, self.width, self.features == "rich", generator
+        )
         return self.residual(network, heads, head_dim, generator)

@@ -5,38 +5,63 @@ from torch import Tensor, nn
 
 from geoaft.geometry.heads import each, pair_dot
 from geoaft.methods.method import Method
+from geoaft.methods.stacking import stack
 
 
 class Scorer(nn.Module):
     """(q′·k′/√d + term(q′, k′)) / temperature, where q′ and k′ carry the method's updates.
 
-    It is built as one fit. Stacked, each fit is a head of (batch, fits, tokens, d).
+    It is built as one fit. Stacked, the fits' heads follow one another on the heads axis.
     """
 
     def __init__(
-        self, method: Method, dim: int, temperature: bool, generator: torch.Generator
+        self,
+        method: Method,
+        dim: int,
+        temperature: bool,
+        generator: torch.Generator,
+        heads: int = 1,
     ) -> None:
         super().__init__()
-        self.term = method.term(1, dim, generator)
-        self.query_update = method.update(dim, dim, generator)
-        self.key_update = method.update(dim, dim, generator)
-        self.log_sharpness = nn.Parameter(torch.zeros(1)) if temperature else None
+        self.term = method.term(heads, dim, generator)
+        self.query_update = _updates(method, dim, heads, generator)
+        self.key_update = _updates(method, dim, heads, generator)
+        self.log_sharpness = nn.Parameter(torch.zeros(heads)) if temperature else None
 
     def calibrate(self, q: Tensor, k: Tensor) -> None:
         if self.term is not None:
             self.term.calibrate(q, k)
 
-    def forward(self, q: Tensor, k: Tensor) -> Tensor:
-        """Scores up to a row constant, as (batch, fits, queries, keys)."""
-        if self.query_update is not None and self.key_update is not None:
-            q, k = q + self.query_update(q), k + self.key_update(k)
-        scores = base_scores(q, k)
+    def settle(self, q: Tensor, k: Tensor) -> None:
         if self.term is not None:
-            scores = scores + self.term.form(q, k).scores()
+            self.term.settle(*self._updated(q, k))
+
+    def forward(self, q: Tensor, k: Tensor) -> Tensor:
+        """Scores up to a row constant, as (batch, heads, queries, keys)."""
+        scores = self._scores(q, k)
         return scores if self.log_sharpness is None else scores * each(self.log_sharpness.exp())
 
-    def identifiable(self) -> dict[str, Tensor]:
-        return {} if self.term is None else self.term.identifiable()
+    def change(self, q: Tensor, k: Tensor) -> Tensor:
+        """What the method adds to the base scores, apart from the temperature."""
+        return self._scores(q, k) - base_scores(q, k)
+
+    def identifiable(self, q: Tensor, k: Tensor) -> dict[str, Tensor]:
+        return {} if self.term is None else self.term.identifiable(*self._updated(q, k))
+
+    def _scores(self, q: Tensor, k: Tensor) -> Tensor:
+        q, k = self._updated(q, k)
+        scores = base_scores(q, k)
+        return scores if self.term is None else scores + self.term.form(q, k).scores()
+
+    def _updated(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        if self.query_update is None or self.key_update is None:
+            return q, k
+        return q + self.query_update(q), k + self.key_update(k)
+
+
+def _updates(method: Method, dim: int, heads: int, generator: torch.Generator) -> nn.Module | None:
+    updates = [update for _ in range(heads) if (update := method.update(dim, dim, generator))]
+    return stack(updates) if updates else None
 
 
 def base_scores(q: Tensor, k: Tensor) -> Tensor:

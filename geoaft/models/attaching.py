@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from geoaft.errors import InputError, under
+from geoaft.methods.router import RouterTerm
 from geoaft.models.adapter import LayerAdapter, adapters
-from geoaft.models.calibration import calibrate
+from geoaft.models.calibration import calibrate, visit_terms
 from geoaft.models.config import GeoAFTConfig
 from geoaft.models.cooperation import extend
 from geoaft.models.lora import peft_adapters
@@ -49,6 +50,7 @@ def attach(
             device = next(site.module.parameters()).device
             adapter = LayerAdapter(site, config, generator).to(device, inner.dtype)
             site.module.add_module(ADAPTER, adapter.train(site.module.training))
+        config.method.join_layers([a.term for a in adapters(inner) if a.term is not None])
         route(inner, sites)
         unfreeze(inner)
         extend(inner)
@@ -56,4 +58,19 @@ def attach(
         if calibration is not None:
             with under("calibration"):
                 calibrate(model, sites, calibration)
+    return model
+
+
+def compile_router(model: Model, batch: Mapping[str, Any]) -> Model:
+    """Replace each head's mixture by its one best operator, judged on a batch of training inputs.
+
+    The choice is saved with the adapter. The router no longer trains afterwards.
+    """
+    inner = pretrained(model)
+    if not any(isinstance(adapter.term, RouterTerm) for adapter in adapters(inner)):
+        raise InputError("this model has no router; attach GeoAFTConfig(kind='router') first")
+    with under("batch"):
+        visit_terms(
+            model, find_sites(inner), batch, lambda t, c, pairs: t.compile_on(c.q, c.k, pairs)
+        )
     return model

@@ -10,6 +10,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from geoaft.geometry.attention import attention, attention_weights
 from geoaft.geometry.forms import Bilinear, Form
+from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 from geoaft.models.unwrapping import ADAPTER
 
@@ -116,7 +117,7 @@ class _Zero(Bilinear):
 class _NoTerm(ScoreTerm):
     """Adds no columns to q and k, so `attention` hands them to stock SDPA as they are."""
 
-    def form(self, q: Tensor, k: Tensor) -> Form:
+    def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         return _Zero(None, None)
 
 

@@ -1,6 +1,6 @@
-"""Setting each term's scale from one pass over a batch."""
+"""Showing each term its queries and keys, in one pass over a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -17,14 +17,27 @@ from geoaft.models.unwrapping import ADAPTER, pretrained
 _IGNORED_LABEL = -100
 
 
+Visit = Callable[[Any, Call, Tensor], None]
+"""Takes a term, the call of its heads, and the mask of pairs of real tokens."""
+
+
 def calibrate(model: nn.Module, sites: list[Site], batch: Mapping[str, Any]) -> None:
+    def visit(term: Any, call: Call, pairs: Tensor) -> None:
+        term.calibrate(call.q, call.k, pairs, scale=call.scale, bias=call.bias)
+
+    visit_terms(model, sites, batch, visit)
+
+
+def visit_terms(
+    model: nn.Module, sites: list[Site], batch: Mapping[str, Any], visit: Visit
+) -> None:
     """Run the batch without dropout. Modes and the random state are as before afterwards."""
     if not isinstance(batch, Mapping):
         raise InputError(
             "expected the model's keyword arguments, such as a tokenizer's output or "
             f"{{'pixel_values': images}}; got {type(batch).__name__}"
         )
-    observer = _Observer({a.name for a in adapters(model) if a.term is not None})
+    observer = _Observer({a.name for a in adapters(model) if a.term is not None}, visit)
     if not observer.waiting:
         return
     with ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -52,8 +65,8 @@ def _inputs(model: nn.Module, batch: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Observer:
-    def __init__(self, waiting: set[str]) -> None:
-        self.waiting = waiting
+    def __init__(self, waiting: set[str], visit: Visit) -> None:
+        self.waiting, self.visit = waiting, visit
         self.real_queries = torch.tensor(True)
 
     def join_call(
@@ -75,7 +88,7 @@ class _Observer:
         pairs = _visible(call) & self.real_queries
         if not (pairs.sum(-1) > 1).any():
             raise InputError("the batch has no sequence of two or more real tokens; add one")
-        adapter.term.calibrate(call.q, call.k, pairs, scale=call.scale)
+        self.visit(adapter.term, call, pairs)
         self.waiting.remove(site.name)
 
 

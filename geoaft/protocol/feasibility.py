@@ -16,13 +16,19 @@ def check_claims(plan: Plan) -> None:
                 known = {*plan.protocol.regimes, *plan.regimes}
                 raise InputError(unknown("regime", gate.regime, known), "regime")
             for regime in regimes:
+                for method in (gate.method, *gate.comparators):
+                    if method not in plan.regimes[regime].parameters:
+                        raise InputError(
+                            f"{method!r} does not run in {regime!r}; add it to its methods"
+                        )
                 _check_metric(plan.regimes[regime], str(gate.metric))
                 _check_seeds(plan, regime)
-    if plan.protocol.map:
-        with under("map"):
-            for regime in plan.regimes:
+    for block in ("map", "kinds"):
+        with under(block):
+            for regime in plan.regimes if getattr(plan.protocol, block) else ():
                 _check_seeds(plan, regime)
     _check_sign_test(plan)
+    _check_exactness_is_measured(plan)
 
 
 def _check_metric(regime: Regime, metric: str) -> None:
@@ -41,6 +47,19 @@ def _check_seeds(plan: Plan, regime: str) -> None:
     least = MIN_SEEDS[plan.regimes[regime].design]
     if len(plan.protocol.seeds.final) < least:
         raise InputError(f"a test in {regime!r} needs at least {least} seeds; add to seeds.final")
+
+
+def _check_exactness_is_measured(plan: Plan) -> None:
+    rule = plan.protocol.kinds
+    if rule is None or not any(ladder.exact for ladder in rule.against.values()):
+        return
+    for regime in plan.regimes.values():
+        if regime.parameters.keys() & rule.methods and not regime.setting.options.get("theory"):
+            raise InputError(
+                "`kinds` asks for exactness, so this needs a synthetic task with `theory: true`",
+                "regimes",
+                regime.setting.stem,
+            )
 
 
 def _check_sign_test(plan: Plan) -> None:

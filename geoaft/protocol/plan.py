@@ -1,8 +1,6 @@
 """What tasks and methods answered about a protocol, so that later stages need not load them."""
 
-from typing import Any, Self
-
-from pydantic import model_validator
+from typing import Any
 
 from geoaft.measures import Design, Metric
 from geoaft.options import Options
@@ -19,7 +17,7 @@ class Regime(Options):
     metrics: dict[str, Metric]
     main_metric: str
     parameters: dict[str, tuple[int, ...]]
-    """Trainable parameters, by method and trial."""
+    """Trainable parameters, by trial, of each method that runs here."""
 
 
 class Plan(Options):
@@ -28,13 +26,6 @@ class Plan(Options):
     protocol: Protocol
     regimes: dict[str, Regime]
     methods: dict[str, Grid]
-
-    @model_validator(mode="after")
-    def _every_cell_is_counted(self) -> Self:
-        for name, regime in self.regimes.items():
-            if regime.parameters.keys() != self.methods.keys():
-                raise ValueError(f"regime {name!r} does not count every method")
-        return self
 
     def cell(self, regime: str, method: str) -> Cell:
         return Cell(
@@ -49,7 +40,7 @@ class Plan(Options):
 
     def pairs(self) -> list[tuple[str, str]]:
         """The regime and method of every cell."""
-        return [(regime, method) for regime in self.regimes for method in self.methods]
+        return [(name, m) for name, regime in self.regimes.items() for m in regime.parameters]
 
     def named(self, name: str) -> list[str]:
         """The regimes that a name stands for: itself, or every value of its sweep."""

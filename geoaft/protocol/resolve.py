@@ -28,7 +28,8 @@ def resolve(source: Mapping[str, Any]) -> Plan:
     """Validate everything, and fill in every default."""
     written = Preregistration.parse(source)
     entries = {BASE: MethodEntry(kind=BASE)} | written.methods
-    cells = len(entries) * sum(variants.size(entry.sweep) for entry in written.regimes.values())
+    running = {stem: sorted({BASE, *(r.methods or entries)}) for stem, r in written.regimes.items()}
+    cells = sum(len(running[stem]) * variants.size(r.sweep) for stem, r in written.regimes.items())
     if cells > MAX_CELLS:
         raise InputError(
             f"the plan has {cells:,} cells, and the limit is {MAX_CELLS:,}; split the study",
@@ -48,11 +49,14 @@ def resolve(source: Mapping[str, Any]) -> Plan:
                 name = ":".join([stem, *(f"{key}={value}" for key, value in choice.items())])
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
-                regimes[name] = _regime(stem, regime.task, task, methods)
+                regimes[name] = _regime(
+                    stem, regime.task, task, {m: methods[m] for m in running[stem]}
+                )
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
             "sweep": tasks.axes(),
             "margin": regime.margin,
+            "methods": regime.methods and running[stem],
         }
     for gate in filled["gates"].values():
         for name, planned in regimes.items():
@@ -107,7 +111,8 @@ def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, Variants[Met
     parameters = {}
     for name, trials in methods.items():
         shapes = {trial.beyond_start(): trial for trial in trials.items}
-        counts = {shape: task.trainable_parameters(trial) for shape, trial in shapes.items()}
+        with under(f"with method {name}"):
+            counts = {shape: task.trainable_parameters(trial) for shape, trial in shapes.items()}
         parameters[name] = tuple(counts[trial.beyond_start()] for trial in trials.items)
     return Regime(
         setting=setting,

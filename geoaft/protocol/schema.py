@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -38,6 +39,12 @@ def _study_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(f"{name!r} will name a folder; use up to 64 of a-z, A-Z, 0-9, - and _")
     return name
+
+
+def _check_names(names: Iterable[str], methods: set[str], *key: str) -> None:
+    for name in names:
+        if name not in methods:
+            raise InputError(unknown("method", name, methods), *key)
 
 
 Name = Annotated[str, Field(max_length=200), AfterValidator(_printable)]
@@ -97,6 +104,8 @@ class RegimeEntry(Options, extra="allow"):
     """One regime for each combination of these options."""
     margin: MapMargin | None = None
     """The regime map's margin here, in place of the study's."""
+    methods: Names | None = None
+    """The methods that run here, beside `base`. By default, all."""
 
 
 class MethodEntry(Options, extra="allow"):
@@ -112,10 +121,8 @@ class Comparison(Options):
     comparators: Names
 
     def check_names(self, methods: set[str], *key: str) -> None:
-        for field, names in (("method", (self.method,)), ("comparators", self.comparators)):
-            for name in names:
-                if name not in methods:
-                    raise InputError(unknown("method", name, methods), *key, field)
+        _check_names([self.method], methods, *key, "method")
+        _check_names(self.comparators, methods, *key, "comparators")
         if self.method in self.comparators:
             raise InputError(
                 f"{self.method!r} is the method itself; remove it", *key, "comparators"
@@ -150,6 +157,25 @@ class Gate(Comparison):
         return ratio is None or parameters <= ratio * comparators_parameters * (1 + 1e-12)
 
 
+class Ladder(Options):
+    """A family of conventional scorers."""
+
+    methods: Annotated[tuple[Name, ...], AfterValidator(_distinct)] = ()
+    """The family at each budget."""
+    exact: Literal["beyond_bilinear", "beyond_key_bias", "compile_error"] | None = None
+    """The measure that is zero, to round-off, if the family holds a geometry exactly."""
+
+
+class KindsRule(Options):
+    methods: Names
+    """The geometries to classify, each in the regimes where it runs."""
+    against: Annotated[dict[Name, Ladder], Field(min_length=1)]
+    margin: MapMargin
+    multiple: Annotated[float, Field(gt=1)] = 2.0
+    """A geometry is economical if a match takes at least this many times its parameters."""
+    tolerance: Annotated[float, Field(ge=0)] = 1e-10
+
+
 class Protocol(Options):
     format: Literal[1]
     study: StudyName
@@ -161,11 +187,18 @@ class Protocol(Options):
     statistics: Statistics = Statistics()
     repeatability: Repeatability = Repeatability()
     map: MapRule | None = None
+    kinds: KindsRule | None = None
     gates: dict[Name, Gate] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         methods = {BASE, *self.methods}
+        for name, regime in self.regimes.items():
+            _check_names(regime.methods or (), methods, "regimes", name, "methods")
+        if self.kinds:
+            _check_names(self.kinds.methods, methods, "kinds", "methods")
+            for name, ladder in self.kinds.against.items():
+                _check_names(ladder.methods, methods, "kinds", "against", name, "methods")
         if self.map:
             self.map.check_names(methods, "map")
         for name, gate in self.gates.items():

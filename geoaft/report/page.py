@@ -47,13 +47,13 @@ def gather(project: Path) -> Sources:
 
 
 def write_report(project: Path) -> Sources:
-    from geoaft.report.figures import scores_figure  # the audit re-renders without matplotlib
+    from geoaft.report.figures import draw  # the audit re-renders without matplotlib
 
     report, sources = project / layout.REPORT, gather(project)
 
-    def image(study: Study, number: int, regimes: list[str]) -> str:
-        svg = scores_figure(study, regimes)
-        files.write(report.parent / "figures" / f"{study.name}-{number}.svg", svg)
+    def image(kind: str, study: Study, number: int, regimes: list[str]) -> str:
+        svg = draw(kind, study, regimes)
+        files.write(report.parent / "figures" / f"{study.name}-{kind}-{number}.svg", svg)
         return b64encode(svg).decode()
 
     files.write(report, _render(sources, image).encode())
@@ -75,7 +75,7 @@ def report_problems(project: Path) -> Iterator[str]:
             return
 
 
-def _render(sources: Sources, image: Callable[[Study, int, list[str]], str]) -> str:
+def _render(sources: Sources, image: Callable[[str, Study, int, list[str]], str]) -> str:
     environment = Environment(
         loader=PackageLoader("geoaft.report"),
         autoescape=True,

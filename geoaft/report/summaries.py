@@ -8,6 +8,7 @@ from typing import Any
 from geoaft.gates.audit import Finding, audit
 from geoaft.gates.comparison import final_scores
 from geoaft.gates.decisions import METHOD_BETTER
+from geoaft.gates.kinds import Kind, kinds_of_change
 from geoaft.gates.reproduction import Reproduction
 from geoaft.gates.results import Results
 from geoaft.gates.statistics import Scores
@@ -52,6 +53,9 @@ class Study:
     def faults(self) -> list[Finding]:
         return [finding for finding in audit(self.results) if finding.problems]
 
+    def methods_in(self, regimes: list[str]) -> list[str]:
+        return [m for m in self.plan.methods if any(m in self.cells[r] for r in regimes)]
+
     def tally(self) -> str:
         counts = Counter(self.results.verdicts()["verdict"])
         order = ("passed", "failed", "inconclusive", "incomplete", "invalid")
@@ -68,7 +72,26 @@ class Study:
 
     def gates(self) -> list[list[Any]]:
         groups = self.results.gates.groupby(["gate", "regime"], sort=False)
-        return [list(rows.itertuples()) for _, rows in groups]
+        place = {regime: number for number, regime in enumerate(self.plan.regimes)}
+        gates: list[list[Any]] = [list(rows.itertuples()) for _, rows in groups]
+        return sorted(gates, key=lambda rows: (rows[0].gate, place.get(rows[0].regime, -1)))
+
+    @cached_property
+    def kinds(self) -> dict[tuple[str, str], list[Kind]]:
+        """By regime and geometry."""
+        rows: dict[tuple[str, str], list[Kind]] = {}
+        for kind in kinds_of_change(self.plan, self.results.store):
+            rows.setdefault((kind.regime, kind.method), []).append(kind)
+        return rows
+
+    def theory(self) -> list[tuple[str, CellSummary]]:
+        """The classified geometries, and the bilinear methods beside the first of them."""
+        rule, rows = self.plan.protocol.kinds, list(self.kinds)
+        ladders = [] if rule is None else [*rule.against.values()]
+        bilinear = [m for each in ladders if each.exact == "beyond_bilinear" for m in each.methods]
+        rows += [(regime, method) for regime, _ in rows[:1] for method in bilinear]
+        cells = [(regime, self.cells[regime].get(method)) for regime, method in rows]
+        return [(regime, cell) for regime, cell in cells if cell and "line_rank" in cell.learned]
 
     def map_rows(self) -> dict[Any, list[Any]]:
         groups = self.results.map.groupby("regime", sort=False)
@@ -79,7 +102,7 @@ class Study:
         return all(cell.verdict == METHOD_BETTER for cell in cells)
 
     @cached_property
-    def cells(self) -> dict[str, list[CellSummary]]:
+    def cells(self) -> dict[str, dict[str, CellSummary]]:
         rows = self.results.store.rows
         facts = rows[(rows["phase"] == "final") & rows["split"].isna()]
         facts = facts[~facts["metric"].isin([DIVERGED, STEPS])]
@@ -88,8 +111,8 @@ class Study:
         for regime, method, metric, value in medians.to_numpy():
             learned.setdefault((regime, method), {})[metric] = value
         return {
-            regime: [self._cell(regime, m, learned.get((regime, m), {})) for m in self.plan.methods]
-            for regime in self.plan.regimes
+            name: {m: self._cell(name, m, learned.get((name, m), {})) for m in regime.parameters}
+            for name, regime in self.plan.regimes.items()
         }
 
     def _cell(self, regime: str, method: str, learned: dict[str, float]) -> CellSummary:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from geoaft.geometry.heads import centred_sd, each
+from geoaft.geometry.heads import centred_sd
 from geoaft.methods.scorer import Scorer, base_scores
 
 
@@ -11,8 +11,6 @@ def describe_scorer(model: Scorer, q: Tensor, k: Tensor) -> dict[str, Tensor]:
 
     The ratio stands in for α, which trades against the size of the projections.
     """
-    base, scores = base_scores(q, k), model(q, k)
-    if model.log_sharpness is not None:
-        scores = scores / each(model.log_sharpness.exp())
-    numbers = {name: value for name, value in model.identifiable().items() if value.dim() == 1}
-    return numbers | {"residual_ratio": centred_sd(scores - base) / centred_sd(base)}
+    numbers = {name: value for name, value in model.identifiable(q, k).items() if value.dim() == 1}
+    ratio = centred_sd(model.change(q, k)) / centred_sd(base_scores(q, k))
+    return numbers | {"residual_ratio": ratio}

@@ -103,6 +103,9 @@ class Classification(Problem):
         losses = _log_loss(model(batch.features, self.prototypes)[0], batch.labels)
         return losses.sum() / self.examples_per_step
 
+    def settle(self, model: Scorer) -> None:
+        model.settle(self.train.features, self.prototypes)
+
     def evaluate(self, model: Scorer, split: Examples) -> dict[str, Tensor]:
         scores = model(split.features, self.prototypes)[0]
         return {

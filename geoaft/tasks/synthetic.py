@@ -12,12 +12,14 @@ from geoaft.errors import InputError, under
 from geoaft.geometry.family import WithFamily
 from geoaft.geometry.heads import centred_sd, each
 from geoaft.geometry.residual import GeometryResidual
-from geoaft.measures import Design, Metric
+from geoaft.measures import DataFacts, Design, Metric
 from geoaft.methods.method import Method, Size
 from geoaft.methods.scorer import Scorer, base_scores
+from geoaft.methods.stacking import stack
 from geoaft.tasks.describe import describe_scorer
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import Problem, Task
+from geoaft.tasks.theory import MAX_HEAD_DIM, examine
 
 MAX_VALUES = 2**24
 """The most numbers that one split of one seed may hold."""
@@ -30,6 +32,8 @@ class Teacher(WithFamily):
     dim: Size = 4
     strength: Annotated[float, Field(ge=0.01, le=100)] = 1.5
     """The SD of the teacher's centred geometry. The base scores have an SD near 1."""
+    share_heads: bool = False
+    """Whether all heads have one geometry. Otherwise each draws its own."""
 
 
 def _parse_teacher(values: Any) -> Teacher:
@@ -40,7 +44,7 @@ def _parse_teacher(values: Any) -> Teacher:
 
 
 class Sequences(NamedTuple):
-    """Each tensor is (sequences, fits, tokens, ·), with fits leading in memory."""
+    """Each tensor is (sequences, fits · heads, tokens, ·), with the heads leading in memory."""
 
     q: Tensor
     k: Tensor
@@ -56,6 +60,7 @@ class Synthetic(Task):
     }
 
     teacher: Annotated[SerializeAsAny[Teacher], BeforeValidator(_parse_teacher)]
+    heads: Annotated[Size, Field(le=64)] = 1
     head_dim: Size = 16
     tokens: Annotated[Size, Field(ge=2)] = 16
     """Queries, and keys, in one sequence."""
@@ -66,11 +71,17 @@ class Synthetic(Task):
     """Sequences per step."""
     temperature: bool = False
     """Whether every method learns a temperature. The teacher already has the base's."""
+    theory: bool = False
+    """Whether to measure what kind of change each fit made."""
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
+        if self.theory and self.head_dim > MAX_HEAD_DIM:
+            raise InputError(f"needs a head_dim of at most {MAX_HEAD_DIM}", "theory")
         for key in ("train_sequences", "validation_sequences", "test_sequences"):
-            values = getattr(self, key) * self.tokens * (self.tokens + 2 * self.head_dim)
+            values = (
+                getattr(self, key) * self.heads * self.tokens * (self.tokens + 2 * self.head_dim)
+            )
             if values > MAX_VALUES:
                 raise InputError(
                     f"this split holds {values:,} numbers per seed, and the limit is "
@@ -82,6 +93,23 @@ class Synthetic(Task):
     def components(self) -> list[registry.Component]:
         return self.teacher.components()
 
+    def build_teacher(self, generator: torch.Generator) -> GeometryResidual:
+        return GeometryResidual(
+            self.teacher.family,
+            self.heads,
+            self.head_dim,
+            self.teacher.dim,
+            tied=True,
+            share_heads=self.teacher.share_heads,
+            generator=generator,
+            **self.teacher.family_settings(),
+        )
+
+    def facts(self) -> DataFacts:
+        with under("teacher"):
+            self.build_teacher(torch.Generator())  # a family may refuse its size
+        return DataFacts()
+
     def problem(self, streams: Sequence[Stream]) -> "Imitation":
         return Imitation(self, streams)
 
@@ -89,7 +117,7 @@ class Synthetic(Task):
         return problem.draw("test", self.test_sequences)
 
     def blank_model(self, method: Method) -> Scorer:
-        return Scorer(method, self.head_dim, self.temperature, torch.Generator())
+        return Scorer(method, self.head_dim, self.temperature, torch.Generator(), self.heads)
 
 
 class Imitation(Problem):
@@ -98,27 +126,20 @@ class Imitation(Problem):
         self.teachers = {stream: self._teacher(stream) for stream in dict.fromkeys(streams)}
         self.train = self.draw("train", task.train_sequences)
         self.validation = self.draw("validation", task.validation_sequences)
-        self.examples_per_step = min(task.batch_size, task.train_sequences) * task.tokens
+        self.examples_per_step = (
+            min(task.batch_size, task.train_sequences) * task.heads * task.tokens
+        )
 
     def _inputs(self, stream: Stream, purpose: str, sequences: int) -> tuple[Tensor, Tensor]:
-        shape = (2, sequences, 1, self.task.tokens, self.task.head_dim)
+        shape = (2, sequences, self.task.heads, self.task.tokens, self.task.head_dim)
         q, k = torch.randn(shape, generator=stream.generator(purpose))
         return q, k
 
     @torch.no_grad()
     def _teacher(self, stream: Stream) -> GeometryResidual:
-        wanted = self.task.teacher
-        teacher = GeometryResidual(
-            wanted.family,
-            1,
-            self.task.head_dim,
-            wanted.dim,
-            tied=True,
-            generator=stream.generator("teacher"),
-            **wanted.family_settings(),
-        )
+        teacher = self.task.build_teacher(stream.generator("teacher"))
         sample = self._inputs(stream, "teacher's scale", _CALIBRATION_SEQUENCES)
-        teacher.scale.copy_(wanted.strength / centred_sd(teacher.unit_scores(*sample)))
+        teacher.scale.copy_(self.task.teacher.strength / centred_sd(teacher.unit_scores(*sample)))
         return teacher
 
     @torch.no_grad()
@@ -128,24 +149,24 @@ class Imitation(Problem):
             q, k = self._inputs(stream, split, sequences)
             # The plain formula, so that a kernel's fault cannot hide in teacher and student alike.
             scores = base_scores(q, k) + teacher.unit_scores(q, k) * each(teacher.scale)
-            drawn[stream] = (q[:, 0], k[:, 0], scores.softmax(-1)[:, 0])
+            drawn[stream] = [x.transpose(0, 1) for x in (q, k, scores.softmax(-1))]
         columns = zip(*(drawn[stream] for stream in self.streams), strict=True)
-        return Sequences(*(torch.stack(column).transpose(0, 1) for column in columns))
+        return Sequences(*(torch.cat(column).transpose(0, 1) for column in columns))
 
     def model(self, method: Method, fit: int) -> Scorer:
-        generator = self.streams[fit].generator("start")
-        scorer = Scorer(method, self.task.head_dim, self.task.temperature, generator)
-        sample = (slice(_CALIBRATION_SEQUENCES), slice(fit, fit + 1))
+        generator, heads = self.streams[fit].generator("start"), self.task.heads
+        scorer = Scorer(method, self.task.head_dim, self.task.temperature, generator, heads)
+        sample = (slice(_CALIBRATION_SEQUENCES), slice(fit * heads, (fit + 1) * heads))
         scorer.calibrate(self.train.q[sample], self.train.k[sample])
         return scorer
 
     def batches(self) -> Iterator[Sequences]:
-        sequences, fits = self.train.q.shape[:2]
+        sequences, heads = self.train.q.shape[:2]
         pools = [column.transpose(0, 1).flatten(0, 1) for column in self.train]
-        offsets = torch.arange(fits).unsqueeze(1) * sequences
+        offsets = torch.arange(heads).view(-1, self.task.heads, 1) * sequences
         for order in batch_orders(self.streams, sequences, self.task.batch_size):
-            rows = (order + offsets).view(-1)
-            taken = (pool.index_select(0, rows).unflatten(0, (fits, -1)) for pool in pools)
+            rows = (order.unsqueeze(1) + offsets).view(-1)
+            taken = (pool.index_select(0, rows).unflatten(0, (heads, -1)) for pool in pools)
             yield Sequences(*(column.transpose(0, 1) for column in taken))
 
     def loss(self, model: Scorer, batch: Sequences) -> Tensor:
@@ -153,22 +174,34 @@ class Imitation(Problem):
         total: Tensor = (log_attention * batch.attention.transpose(0, 1)).sum()
         return total / -self.examples_per_step
 
+    def settle(self, model: Scorer) -> None:
+        model.settle(self.train.q[:_CALIBRATION_SEQUENCES], self.train.k[:_CALIBRATION_SEQUENCES])
+
     def evaluate(self, model: Scorer, split: Sequences) -> dict[str, Tensor]:
         """R = (L_base − L) / (L_base − L_oracle). The oracle is the teacher, whose KL is 0."""
-        kl = _kl(split.attention, model(split.q, split.k))
-        return {"kl": kl, "recovery": 1 - kl / _kl(split.attention, base_scores(split.q, split.k))}
+        kl, base = (
+            self._per_fit(_kl(split.attention, scorer(split.q, split.k)))
+            for scorer in (model, base_scores)
+        )
+        return {"kl": kl, "recovery": 1 - kl / base}
 
     def describe(self, model: Scorer) -> dict[str, Tensor]:
-        found = describe_scorer(model, self.validation.q, self.validation.k)
-        truths = [self.teachers[stream].identifiable() for stream in self.streams]
-        for name, learned in model.identifiable().items():
-            if name in truths[0]:
-                found[f"{name}_error"] = _error(learned, torch.cat([t[name] for t in truths]))
-        return found
+        q, k, _ = self.validation
+        found = describe_scorer(model, q, k)
+        truths = stack([self.teachers[stream] for stream in self.streams]).identifiable(q, k)
+        for name, learned in model.identifiable(q, k).items():
+            if name in truths:
+                found[f"{name}_error"] = _error(learned, truths[name])
+        if self.task.theory:
+            found |= examine(model, q, k, Stream(self.streams[0].regime, 0).generator("theory"))
+        return {name: self._per_fit(values) for name, values in found.items()}
+
+    def _per_fit(self, per_head: Tensor) -> Tensor:
+        return per_head.double().view(-1, self.task.heads).mean(1)
 
 
 def _kl(attention: Tensor, scores: Tensor) -> Tensor:
-    """KL(teacher ‖ student), averaged over each fit's rows."""
+    """KL(teacher ‖ student), averaged over each head's rows."""
     teacher = attention.double()
     terms = torch.xlogy(teacher, teacher) - teacher * scores.double().log_softmax(-1)
     return terms.sum(-1).mean((0, 2))

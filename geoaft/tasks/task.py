@@ -36,6 +36,10 @@ class Problem(ABC):
         """The sum of the fits' losses, so that each fit gets the gradient that it would alone."""
 
     @abstractmethod
+    def settle(self, model: Any) -> None:
+        """Let a trained model take its final form, on training inputs."""
+
+    @abstractmethod
     def evaluate(self, model: Any, split: Any) -> dict[str, Tensor]:
         """Each metric as (fits,), or as (fits, examples) if it is per example."""
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from geoaft.methods.method import Method
+from geoaft.methods.stacking import stack
 from geoaft.tasks.task import Problem
 from geoaft.training.adam import StackedAdam
-from geoaft.training.stacking import stack
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,18 @@ class Fits:
     @torch.no_grad()
     def score(self, split: Any) -> Outcome:
         """A fit with any value that is not finite has diverged, and scores as it did untrained."""
+        self.problem.settle(self.model)
         metrics, description = self._measure(split)
         diverged = torch.zeros(len(self.rates), dtype=torch.bool)
         for values in (*self.model.parameters(), *metrics.values(), *description.values()):
             diverged |= ~values.reshape(len(diverged), -1).isfinite().all(1)
         if diverged.any():
-            untrained = stack(self.starts).parameters()
-            for parameter, start in zip(self.model.parameters(), untrained, strict=True):
-                parameter[diverged] = start[diverged]
+            untrained = stack(self.starts)
+            self.problem.settle(untrained)
+            starts = untrained.state_dict()
+            for name, tensor in self.model.state_dict().items():
+                rows = diverged.repeat_interleave(len(tensor) // len(diverged))
+                tensor[rows] = starts[name][rows]
             metrics, description = self._measure(split)
         return Outcome(metrics, description, diverged)
 

@@ -28,9 +28,10 @@ def probe(trainer: Trainer, trial: int) -> list[Measurement]:
     def forward() -> None:
         fits.problem.loss(fits.model, batch)
 
-    throughput = fits.problem.examples_per_step / median_seconds(f() for f in repeat(forward))
     wall_seconds = step_seconds(fits) * fits.steps
     peak = peak_bytes(lambda: next(fits.stepping()) if fits.steps else forward())
+    fits.problem.settle(fits.model)
+    throughput = fits.problem.examples_per_step / median_seconds(f() for f in repeat(forward))
     resident = sum(tensor.nbytes for tensor in fits.model.state_dict().values())
     costs = (wall_seconds, throughput, resident + peak)
     return [trainer.cost(trial, *cost) for cost in zip(PROBED_COSTS, costs, strict=True)]

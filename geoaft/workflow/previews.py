@@ -28,7 +28,10 @@ def show_check(file: Path, plan: Plan) -> None:
             for name, r in plan.regimes.items()
         ),
     )
-    budgets = {m: [n for r in plan.regimes.values() for n in r.parameters[m]] for m in plan.methods}
+    budgets = {
+        m: [n for r in plan.regimes.values() for n in r.parameters.get(m, ())] or [0]
+        for m in plan.methods
+    }
     terminal.table(
         ["Method", "Kind", "Trials ", "Parameters "],
         (
@@ -39,13 +42,9 @@ def show_check(file: Path, plan: Plan) -> None:
     fits = len(pairs) * len(seeds.final)
     fits += sum(plan.is_searched(*pair) for pair in pairs) * trials * len(seeds.search)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
-    # Walking regimes and methods together samples each about equally.
-    regimes, methods = list(plan.regimes), list(plan.methods)
-    count = max(len(methods), min(len(regimes), _TIMED_CELLS))
-    sample = [
-        plan.cell(regimes[n * len(regimes) // count], methods[n % len(methods)])
-        for n in range(count)
-    ]
+    count = min(len(pairs), _TIMED_CELLS)
+    by_method = sorted(pairs, key=lambda pair: pair[::-1])
+    sample = [plan.cell(*by_method[n * len(pairs) // count]) for n in range(count)]
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
     minutes = fmean(map(job_seconds, sample)) * len(pairs) / jobs / 60
     print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {count} of the cells.")

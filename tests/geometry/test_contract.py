@@ -4,30 +4,15 @@ import pytest
 import torch
 from torch.func import functional_call
 
-from geoaft import GeometryResidual
-from geoaft.registry import REGISTRY
+from geoaft.geometry.support import Support
+from tests.geometry.residuals import HEAD_DIM, HEADS, built, every_family, opened
 
-HEADS, HEAD_DIM = 2, 6
-
-
-@pytest.fixture(params=REGISTRY["family"])
-def family(request):
-    return request.param
+pytestmark = every_family
 
 
 @pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
 def dtype(request):
     return request.param
-
-
-def opened(family, dtype, **options):
-    """A residual with its gate open and every parameter off its start."""
-    residual = GeometryResidual(family, HEADS, HEAD_DIM, 4, **options).to(dtype)
-    with torch.no_grad():
-        for parameter in residual.parameters():
-            parameter += 0.1 * torch.randn_like(parameter)
-        residual.gate.copy_(torch.tensor([0.7, 1.3]))
-    return residual
 
 
 def tokens(dtype, queries=5, keys=7):
@@ -41,7 +26,7 @@ def some_mask():
 
 
 def test_it_starts_as_the_identity_and_only_the_gate_has_a_gradient(family, dtype):
-    residual = GeometryResidual(family, HEADS, HEAD_DIM, 4).to(dtype)
+    residual = built(family).to(dtype)
     q, k = tokens(dtype)
     residual.calibrate(q, k)
     scores = residual(q, k)
@@ -55,7 +40,7 @@ def test_it_starts_as_the_identity_and_only_the_gate_has_a_gradient(family, dtyp
 def test_centring_leaves_the_softmax_of_the_plain_formula_unchanged(family, dtype):
     residual, (q, k), mask = opened(family, dtype), tokens(dtype), some_mask()
     centred = residual(q, k, mask)
-    plain = residual.family(*residual.project(q, k)) * residual.gate.view(-1, 1, 1)
+    plain = residual.unit_scores(q, k, Support(mask)) * residual.gate.view(-1, 1, 1)
     found, expected = (s.masked_fill(~mask, -torch.inf).softmax(-1) for s in (centred, plain))
     torch.testing.assert_close(found, expected)
     assert centred.sum(-1).abs().max() < 1e3 * torch.finfo(dtype).eps
@@ -136,3 +121,11 @@ def test_geometry_is_computed_in_float32_under_autocast(family):
     with torch.autocast("cpu", torch.bfloat16):
         scores = residual(q, k)
     torch.testing.assert_close(scores, residual(q.float(), k.float()))
+
+
+def test_heads_that_share_a_geometry_differ_only_by_their_gates(family):
+    shared = opened(family, torch.float32, share_heads=True)
+    q, k = (x[:, :1].expand_as(x) for x in tokens(torch.float32))
+    first, second = shared(q, k).unbind(1)
+    torch.testing.assert_close(first / 0.7, second / 1.3)
+    assert {len(p) for p in shared.parameters() if p is not shared.gate} == {1}

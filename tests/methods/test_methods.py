@@ -5,7 +5,7 @@ import torch
 
 from geoaft import registry
 from geoaft.methods.scorer import Scorer
-from geoaft.training.stacking import stack
+from geoaft.methods.stacking import stack
 
 VARIANTS = [
     *((kind, {}) for kind in registry.REGISTRY["method"]),

@@ -46,7 +46,7 @@ def test_attention_weights_follow_the_lp_formula():
     )
     for h in range(HEADS):
         u, v = q[:, h] @ term.query_projection[h].T, k[:, h] @ term.key_projection[h].T
-        distance = torch.cdist(u, v, term.identifiable()["p"][h].item())
+        distance = torch.cdist(u, v, term.identifiable(q, k)["p"][h].item())
         scores = q[:, h] @ k[:, h].mT / HEAD_DIM**0.5
         scores = scores - term.gate[h].abs() * term.scale[h] * distance
         scores = scores.masked_fill(batch["attention_mask"][:, None] == 0, -torch.inf)

@@ -56,7 +56,7 @@ def test_users_names_stay_text_in_the_page_and_its_figures(project):
     page = project.report.read_text()
     assert "&lt;script&gt;$é_{$" in page
     assert not any(tag in page for tag in ("<script", "<b>?", "<i>"))
-    figure = ElementTree.parse(project.root / "reports/figures/small-1.svg")
+    figure = ElementTree.parse(project.root / "reports/figures/small-scores-1.svg")
     assert {name, regime} <= set(figure.getroot().itertext())
     assert all(
         path.name.replace("-", "").removesuffix(".json").replace("_", "").isalnum()

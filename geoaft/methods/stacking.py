@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from typing import TypeVar
 
 import torch
 from torch import nn
 
+Model = TypeVar("Model", bound=nn.Module)
 
-def stack(models: Sequence[nn.Module]) -> nn.Module:
+
+def stack(models: Sequence[Model]) -> Model:
     """Join models of one shape along the first axis of every parameter and buffer."""
     stacked = deepcopy(models[0])
     states = [model.state_dict() for model in models]
