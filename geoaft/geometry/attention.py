@@ -148,8 +148,9 @@ def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: Context
 def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) -> Tensor:
     """SDPA's fused kernels need q, k and v to be equally wide, and a bias with no gradient."""
     q, k = (x.to(v.dtype) for x in widen(q, k, form, context.scale))
-    width = v.shape[-1]
-    q, k, v = (functional.pad(x, (0, max(q.shape[-1], width) - x.shape[-1])) for x in (q, k, v))
+    width, common = v.shape[-1], max(q.shape[-1], v.shape[-1])
+    common += -common % 8 if q.is_cuda else 0
+    q, k, v = (_widened(x, common) for x in (q, k, v))
     plain_causal = context.is_causal and context.mask is None and context.bias is None
     mask = None if plain_causal else _visible(context, q, k, 0)
     if context.bias is not None:
@@ -158,4 +159,9 @@ def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) 
     out = functional.scaled_dot_product_attention(
         q, k, v, mask, context.dropout, plain_causal, scale=context.scale
     )
-    return out[..., :width]
+    return out if common == width else out.split([width, common - width], -1)[0]
+
+
+def _widened(x: Tensor, width: int) -> Tensor:
+    missing = width - x.shape[-1]
+    return torch.cat([x, x.new_zeros(*x.shape[:-1], missing)], -1) if missing else x

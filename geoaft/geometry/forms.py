@@ -19,6 +19,8 @@ class Bilinear:
     u: Tensor | None
     v: Tensor | None
     key_bias: Tensor | None = None  # (batch, heads, keys)
+    key_map: Tensor | None = None
+    """The (heads, m, head_dim) matrix that v is of k, if there is one. Then u·v folds into q."""
 
     def scores(self) -> Tensor:
         """(batch, heads, queries, keys), or 1 in place of queries for a bias alone."""

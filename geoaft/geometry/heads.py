@@ -27,6 +27,8 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     """W_h x for x (batch, heads, tokens, inputs) and W (heads, outputs, inputs)."""
     batch, heads, tokens, inputs = x.shape
     rows = x.transpose(0, 1).reshape(heads, batch * tokens, inputs)
+    if weight.shape[1] < inputs:  # BLAS is twice as fast with the long side innermost
+        return torch.bmm(weight, rows.mT).view(*weight.shape[:2], batch, tokens).permute(2, 0, 3, 1)
     return torch.bmm(rows, weight.mT).view(heads, batch, tokens, weight.shape[1]).transpose(0, 1)
 
 

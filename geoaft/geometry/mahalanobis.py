@@ -6,8 +6,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from geoaft.geometry.forms import Form
-from geoaft.geometry.heads import for_heads, linear
+from geoaft.geometry.forms import Bilinear, Form
+from geoaft.geometry.heads import each, for_heads, linear, squared_norm
 from geoaft.geometry.squared_l2 import SquaredL2
 from geoaft.options import Options, Start
 
@@ -25,14 +25,14 @@ class Mahalanobis(SquaredL2):
         self.factor = nn.Parameter(torch.diag(diagonal).repeat(heads, 1, 1))
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        return super().forward(*self._whiten(u, v))
+        factor = for_heads(self.factor, u)
+        return super().forward(linear(u, factor), linear(v, factor))
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
-        return super().form(*self._whiten(u, v), weight)
+        """2uᵀMv − vᵀMv, since −uᵀMu is a row constant."""
+        factor = for_heads(self.factor, u)
+        bias = squared_norm(linear(v, factor)) * -weight.unsqueeze(-1)
+        return Bilinear(linear(u, factor.mT @ factor * each(2 * weight)), v, bias)
 
     def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
         return super().metric(self.factor @ query_projection, self.factor @ key_projection)
-
-    def _whiten(self, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        factor = for_heads(self.factor, u)
-        return linear(u, factor), linear(v, factor)

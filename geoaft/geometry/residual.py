@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family, build_family
-from geoaft.geometry.forms import Form
+from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import each, for_heads, linear, magnitude, orthonormal, valid_rms
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
@@ -69,10 +69,7 @@ class GeometryResidual(ScoreTerm):
                 f"q and k must be (batch, {heads}, tokens, {head_dim}); "
                 f"got {tuple(q.shape)} and {tuple(k.shape)}"
             )
-        if self.unit is not None:
-            unit = each(self.unit)
-            for_queries, for_keys = (for_heads(p, q) / unit for p in (for_queries, for_keys))
-        return linear(q, for_heads(for_queries, q)), linear(k, for_heads(for_keys, k))
+        return linear(q, self._applied(for_queries, q)), linear(k, self._applied(for_keys, k))
 
     def weight(self, like: Tensor) -> Tensor:
         """α · c, per head."""
@@ -80,7 +77,11 @@ class GeometryResidual(ScoreTerm):
         return gate.to(like.dtype) * self.scale.to(like.dtype)
 
     def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
-        return self._owner.family.form(*self._points(q, k, support), self.weight(q))
+        u, v = self._points(q, k, support)
+        form = self._owner.family.form(u, v, self.weight(q))
+        if isinstance(form, Bilinear) and form.v is v:
+            return Bilinear(form.u, v, form.key_bias, self._applied(self._projections()[1], k))
+        return form
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         """g(u, v) by the family's plain formula."""
@@ -105,6 +106,10 @@ class GeometryResidual(ScoreTerm):
     def _points(self, q: Tensor, k: Tensor, support: Support) -> tuple[Tensor, Tensor]:
         u, v = self.project(q, k)
         return self._owner.family.condition(u, v, support), v
+
+    def _applied(self, projection: Tensor, like: Tensor) -> Tensor:
+        projection = for_heads(projection, like)
+        return projection if self.unit is None else projection / each(self.unit)
 
     def _projections(self) -> tuple[Tensor, Tensor]:
         for_queries, for_keys = self._owner.query_projection, self._owner.key_projection

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from geoaft.kernels.cpu_jit import Array, inline
+from geoaft.kernels.cpu_jit import Array, inline, subroutine
 from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
@@ -25,6 +25,7 @@ from geoaft.kernels.cpu_simd import (
     sqrt,
     store,
     total,
+    transpose_square,
 )
 
 _ONE, _LN2 = np.float32(1), np.float32(math.log(2))
@@ -84,11 +85,16 @@ def finish_row(row_grad: Array, u_grad: Array) -> None:
         store(row_grad, (r, 0), splat(0))
 
 
-@inline
+@subroutine
 def transpose(source: Array, target: Array, rows: int, columns: int) -> None:
     """Copy the corner source[:rows, :columns] to target[:columns, :rows]."""
+    contiguous = source.strides[1] == target.strides[1] == source.itemsize
+    whole_rows, whole_columns = rows - rows % LANES, (columns - columns % LANES) * contiguous
+    for row in range(0, whole_rows, LANES):
+        for column in range(0, whole_columns, LANES):
+            transpose_square(source, (row, column), target, (column, row))
     for row in range(rows):
-        for column in range(columns):
+        for column in range(whole_columns if row < whole_rows else 0, columns):
             target[column, row] = source[row, column]
 
 

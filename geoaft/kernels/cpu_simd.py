@@ -6,7 +6,7 @@ avoid both, and LLVM splits them to fit whatever registers the machine has.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -195,9 +195,9 @@ def lane_numbers(context: Any) -> Any:
     return _VectorType(LANES)(), generate
 
 
-def _address(target: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
+def _address(target: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
     """The pointer to `width` elements of the array values[0], from the index values[1]."""
-    kind, index_kind = signature.args[:2]
+    kind, index_kind = kinds[:2]
     array = target.make_array(kind)(target, builder, values[0])
     parts = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
     index = [target.cast(builder, value, part, types.intp) for value, part in parts]
@@ -217,7 +217,7 @@ def loader(width: int) -> Any:
 
     def typing(context: Any, array: Any, index: Any) -> Any:
         def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(target, builder, signature, values, width), align=4)
+            return builder.load(_address(target, builder, signature.args, values, width), align=4)
 
         return _VectorType(width)(array, index), generate
 
@@ -231,7 +231,7 @@ load = loader(LANES)
 def store(context: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(
-            values[2], _address(target, builder, signature, values, vector.width), align=4
+            values[2], _address(target, builder, signature.args, values, vector.width), align=4
         )
 
     return types.void(array, index, vector), generate
@@ -242,7 +242,7 @@ def load_first(context: Any, array: Any, index: Any, count: Any) -> Any:
     """Read at most `count` floats or booleans. The other lanes are 0 and touch no memory."""
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _address(target, builder, signature, values, LANES)
+        pointer = _address(target, builder, signature.args, values, LANES)
         kind = ir.VectorType(target.get_data_type(array.dtype), LANES)
         boolean = array.dtype == types.boolean
         name = f"llvm.masked.load.v{LANES}{'i8' if boolean else 'f32'}.p0"
@@ -257,11 +257,35 @@ def store_first(context: Any, array: Any, index: Any, count: Any, vector: Any) -
     """Write at most `count` floats."""
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _address(target, builder, signature, values, LANES)
+        pointer = _address(target, builder, signature.args, values, LANES)
         name, lanes = f"llvm.masked.store.v{LANES}f32.p0", _first(builder, values[2])
         _call(builder, name, ir.VoidType(), values[3], pointer, _INT(1), lanes)
 
     return types.void(array, index, types.intp, vector), generate
+
+
+@intrinsic
+def transpose_square(context: Any, source: Any, index: Any, target: Any, mirrored: Any) -> Any:
+    """Copy the LANES × LANES square at source[index], transposed, to target[mirrored]."""
+
+    def generate(machine: Any, builder: Any, signature: Any, values: Any) -> None:
+        def rows(at: int) -> Iterator[Any]:
+            row = builder.extract_value(values[at + 1], 0)
+            for offset in range(LANES):
+                moved = builder.insert_value(values[at + 1], builder.add(row, row.type(offset)), 0)
+                yield _address(machine, builder, signature.args[at:], (values[at], moved), LANES)
+
+        vectors, half = [builder.load(row, align=4) for row in rows(0)], LANES // 2
+        zips = [[start + n // 2 + n % 2 * LANES for n in range(LANES)] for start in (0, half)]
+        for _ in range(LANES.bit_length() - 1):  # four perfect shuffles transpose a square of 16
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [
+                builder.shuffle_vector(a, b, _integers(LANES, z)) for a, b in pairs for z in zips
+            ]
+        for vector, row in zip(vectors, rows(2), strict=True):
+            builder.store(vector, row, align=4)
+
+    return types.void(source, index, target, mirrored), generate
 
 
 @intrinsic

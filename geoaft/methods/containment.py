@@ -32,6 +32,7 @@ class LowRankContainment(ScoreTerm):
             linear(q, (self.query_factor * each(self.scale)).to(q.dtype)),
             linear(k, self.key_factor.to(k.dtype)),
             squared_norm(linear(k, self.bias_factor.to(k.dtype))) * -weight.unsqueeze(-1),
+            self.key_factor.to(k.dtype),
         )
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
@@ -51,7 +52,8 @@ class FullContainment(ScoreTerm):
         bilinear, quadratic = (
             (matrix * each(self.scale)).to(q.dtype) for matrix in (self.bilinear, self.quadratic)
         )
-        return Bilinear(linear(q, bilinear), k, (linear(k, quadratic) * k).sum(-1))
+        identity = torch.eye(k.shape[-1], dtype=k.dtype, device=k.device).expand_as(bilinear)
+        return Bilinear(linear(q, bilinear), k, (linear(k, quadratic) * k).sum(-1), identity)
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         return Bilinear(q, k).scores()
