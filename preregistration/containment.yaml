@@ -11,7 +11,7 @@ seeds:
   final: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
 
 search:
-  trials: 4
+  trials: 6
 
 # Each family teaches in six hidden dimensions. Its own geometry and every ladder learn from it.
 regimes:
@@ -59,13 +59,13 @@ regimes:
      methods: [geoaft_dynamic, lora_r1, lora_r3, full_qk, bias_r3, bias_r6, bias_full, mlp_w2, mlp_w4, mlp_w12, mlp_w24]}
 
 methods:
-  geoaft_dot: {kind: geoaft, family: dot, dim: 6, grid: &rates {lr: [0.005, 0.015, 0.04, 0.1]}}
+  geoaft_dot: {kind: geoaft, family: dot, dim: 6, grid: &rates {lr: [0.002, 0.005, 0.015, 0.04, 0.1, 0.25]}}
   geoaft_cosine: {kind: geoaft, family: cosine, dim: 6, grid: *rates}
   geoaft_squared_l2: {kind: geoaft, family: squared_l2, dim: 6, grid: *rates}
   geoaft_mahalanobis: {kind: geoaft, family: mahalanobis, dim: 6, grid: *rates}
   geoaft_l1: {kind: geoaft, family: l1, dim: 6, grid: *rates}
   geoaft_l2: {kind: geoaft, family: l2, dim: 6, grid: *rates}
-  geoaft_lp: {kind: geoaft, family: lp, dim: 6, grid: {p: [1, 4], lr: [0.03, 0.1]}}
+  geoaft_lp: {kind: geoaft, family: lp, dim: 6, grid: {p: [1, 4], lr: [0.01, 0.03, 0.1]}}
   geoaft_rational_quadratic: {kind: geoaft, family: rational_quadratic, dim: 6, grid: *rates}
   geoaft_spherical: {kind: geoaft, family: spherical, dim: 6, grid: *rates}
   geoaft_hyperbolic: {kind: geoaft, family: hyperbolic, dim: 6, grid: *rates}
@@ -80,7 +80,7 @@ methods:
   bias_r3: {kind: containment, rank: 3, grid: *rates}
   bias_r6: {kind: containment, rank: 6, grid: *rates}
   bias_full: {kind: containment, rank: full, grid: *rates}
-  mlp_w2: {kind: pair_mlp, dim: 6, width: 2, grid: &mlp {lr: [0.025, 0.05, 0.1, 0.2]}}
+  mlp_w2: {kind: pair_mlp, dim: 6, width: 2, grid: &mlp {lr: [0.01, 0.025, 0.05, 0.1, 0.2, 0.35]}}
   mlp_w4: {kind: pair_mlp, dim: 6, width: 4, grid: *mlp}
   mlp_w12: {kind: pair_mlp, dim: 6, width: 12, grid: *mlp}
   mlp_w24: {kind: pair_mlp, dim: 6, width: 24, grid: *mlp}

@@ -1,6 +1,9 @@
 """g(u, v) = −√(w₁d₁² + w₂d₂² + w₃d₃²), in a hyperbolic × spherical × flat product."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.errors import InputError
@@ -15,11 +18,17 @@ from geoaft.geometry.spherical import Spherical
 class MixedCurvature(Family):
     """Each factor takes a third of the coordinates. Any that are left over go to the first."""
 
-    Settings = Curved.Settings
+    class Settings(Curved.Settings):
+        hold: Annotated[float, Field(ge=0, le=1)] = 0.5
+        """The share of a study's steps for which curvatures and weights stay at their start.
+
+        Free from the first step, they flatten before the projections have found each factor.
+        """
+
     teacher_defaults = {"curvature": 2.0}  # noqa: RUF012
     needs_unit_scale = True
 
-    def __init__(self, heads: int, dim: int, settings: Curved.Settings) -> None:
+    def __init__(self, heads: int, dim: int, settings: Settings) -> None:
         if dim < 3:
             raise InputError(
                 f"mixed_curvature has three factors, so needs 3 or more; got {dim}", "dim"
@@ -29,6 +38,8 @@ class MixedCurvature(Family):
         self.hyperbolic = Hyperbolic(heads, sizes[0], settings)
         self.spherical = Spherical(heads, sizes[1], settings)
         self.log_weights = nn.Parameter(torch.zeros(heads, 3))
+        self.held = {"log_weights": settings.hold}
+        self.hyperbolic.held = self.spherical.held = {"log_curvature": settings.hold}
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         first, second, third = zip(u.tensor_split(3, -1), v.tensor_split(3, -1), strict=True)

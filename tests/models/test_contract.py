@@ -40,9 +40,12 @@ def on(names, real):
     return pytest.mark.parametrize("name", [*names, *marked])
 
 
+# These read statistics of each query's keys, which could carry later tokens or padding.
+NEIGHBOURLY = {f"{name}-neighbourhood": name for name in ("llama", "t5")}
+
 every_model = on(tiny.ALL, REAL)
-text_models = on(tiny.TEXT, ["minilm", "distilgpt2", "smollm2"])
-generative_models = on(tiny.GENERATIVE, ["distilgpt2", "smollm2"])
+text_models = on([*tiny.TEXT, *NEIGHBOURLY], ["minilm", "distilgpt2", "smollm2"])
+generative_models = on([*tiny.GENERATIVE, *NEIGHBOURLY], ["distilgpt2", "smollm2"])
 
 
 def base(name, dtype=torch.float32):
@@ -55,6 +58,8 @@ def base(name, dtype=torch.float32):
 @lru_cache(maxsize=len(tiny.ALL))
 def adapted(name):
     """Shared between tests, so they must not change it. It has a term and Q/K updates."""
+    if name in NEIGHBOURLY:
+        return tiny.trained(base(NEIGHBOURLY[name]), family="dynamic", given="neighbourhood")
     return tiny.disturb(tiny.attached(base(name), lora_rank=2), 0.05 if name in REAL else 0.2)
 
 
