@@ -18,7 +18,7 @@ def compile_scores(
     *,
     scale: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """q′ and k′, a little wider, for which scale · q′·k′ is the adapted score up to a constant per row.
+    """q′ and k′, for which scale · q′·k′ is the adapted score up to a constant per row.
 
     `scale` is 1/√head_dim by default; pass that same number, not one for the new width, to any
     stock attention. This is how `attention` itself runs such a residual. A residual that has no

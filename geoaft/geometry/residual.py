@@ -64,7 +64,7 @@ class GeometryResidual(ScoreTerm):
         """u = Pq q and v = Pk k, as (batch, heads, tokens, dim)."""
         for_queries, for_keys = self._projections()
         heads, head_dim = len(self.gate), for_queries.shape[-1]
-        if q.shape[1::2] != (heads, head_dim) or k.shape[1::2] != (heads, head_dim):
+        if not q.shape[1::2] == k.shape[1::2] == (heads, head_dim) or len(q) != len(k):
             raise ValueError(
                 f"q and k must be (batch, {heads}, tokens, {head_dim}); "
                 f"got {tuple(q.shape)} and {tuple(k.shape)}"

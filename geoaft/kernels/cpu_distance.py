@@ -14,6 +14,8 @@ from geoaft.kernels.cpu_simd import LANES, load_first, splat, store_first, total
 
 def lp_distance(u: Tensor, v: Tensor, p: Tensor) -> Tensor:
     """‖u_i − v_j‖_p for float32 u, v (batch, heads, tokens, m) and p (heads,)."""
+    if u.shape[:2] != v.shape[:2] or u.shape[3] != v.shape[3]:  # the kernel checks no bounds
+        raise ValueError(f"u and v may differ only in tokens: {tuple(u.shape)}, {tuple(v.shape)}")
     distances: Tensor = _Distance.apply(u, v, p)  # type: ignore[no-untyped-call]
     return distances
 

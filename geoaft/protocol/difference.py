@@ -28,7 +28,8 @@ def difference(before: Any, after: Any, key: tuple[str, ...] = ()) -> list[Chang
                 before.get(name, _ABSENT), after.get(name, _ABSENT), (*key, name)
             )
         ]
-    return [] if before == after else [Change(key=key, before=_text(before), after=_text(after))]
+    same = before == after or (before in (None, _ABSENT) and after in (None, _ABSENT))
+    return [] if same else [Change(key=key, before=_text(before), after=_text(after))]
 
 
 def _text(value: Any) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 from geoaft import files
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
+from geoaft.protocol.continuity import keep_defaults, keep_wording
 from geoaft.protocol.difference import difference
 from geoaft.protocol.frozen import edits, read_source
 from geoaft.protocol.lock import FORMAT, Lock, lock_path, read_document, read_lock, registered, seal
@@ -16,17 +17,16 @@ from geoaft.protocol.plan import Plan
 from geoaft.protocol.resolve import resolve
 from geoaft.protocol.yaml_file import read_yaml
 
-_DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
-
 
 def plan_of(path: Path) -> Plan:
-    """The file's plan. If it has a lock, defaults stay as they were when it was frozen."""
+    """The file's plan. If it has a lock, what the file does not change stays as it was frozen."""
     source = read_yaml(path)
-    if lock_path(path).exists():
-        frozen = read_lock(lock_path(path)).current
-        source = _keep_defaults(source, frozen.source, frozen.protocol.model_dump(mode="json"))
+    frozen = read_lock(lock_path(path)).current if lock_path(path).exists() else None
     with under(file=path):
-        return resolve(source)
+        if frozen is None:
+            return resolve(source)
+        kept = keep_defaults(source, frozen.source, frozen.protocol.model_dump(mode="json"))
+        return keep_wording(resolve(kept), frozen)
 
 
 def freeze(path: Path) -> Lock:
@@ -80,25 +80,3 @@ def _append(path: Path, revisions: list[dict[str, Any]], plan: Plan, reason: str
     document = {"format": FORMAT, "revisions": [*revisions, revision]}
     files.write(lock_path(path), f"{json.dumps(document, indent=1)}\n".encode())
     return Lock.parse(document)
-
-
-def _keep_defaults(new: Any, old: Any, frozen: Any) -> Any:
-    """`new`, with each key that neither it nor `old` spells out set to its frozen default."""
-    if not all(isinstance(block, dict) for block in (new, old, frozen)):
-        return new
-    axes = {*_keys(new.get("grid")), *_keys(new.get("sweep"))}
-    varied = {axis.split(".")[0] for axis in axes}
-    if any(new.get(key) != old.get(key) or key in varied for key in _DECIDING_KEYS):
-        return new
-    stated = {*old, *varied, "grid", "metric", "base"}  # the last three follow from other keys
-    defaults = {key: value for key, value in frozen.items() if key not in stated}
-    return defaults | {
-        key: value
-        if key in {*varied, "grid", "sweep"}
-        else _keep_defaults(value, old.get(key, {}), frozen.get(key))
-        for key, value in new.items()
-    }
-
-
-def _keys(block: Any) -> list[str]:
-    return list(block) if isinstance(block, dict) else []

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from geoaft.errors import InputError, unknown
 from geoaft.options import Options
@@ -25,6 +25,12 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     if repeated := [value for value, times in Counter(values).items() if times > 1]:
         raise InputError(f"{repeated[0]!r} is listed twice; list it once")
     return values
+
+
+def _single(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        raise InputError("expected one value; to vary part of a block, use a key like `teacher.p`")
+    return value
 
 
 def _printable(name: str) -> str:
@@ -57,7 +63,9 @@ SeedList = Annotated[
     AfterValidator(lambda seeds: tuple(sorted(seeds))),
 ]
 Axis = Annotated[
-    tuple[bool | int | float | str | None, ...], Field(min_length=1), AfterValidator(_distinct)
+    tuple[Annotated[bool | int | float | str | None, BeforeValidator(_single)], ...],
+    Field(min_length=1),
+    AfterValidator(_distinct),
 ]
 MapMargin = Annotated[float, Field(gt=0)]
 

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 
 import pytest
 
@@ -178,3 +179,15 @@ def test_the_projects_own_studies_are_frozen_and_still_mean_the_same(path):
     for name, regime in frozen.regimes.items():
         assert today.regimes[name].parameters == regime.parameters
         assert today.regimes[name].setting.data == regime.setting.data
+
+
+@pytest.mark.parametrize("path", preregistrations(REPOSITORY), ids=lambda path: path.stem)
+def test_options_added_since_freezing_are_no_part_of_an_amendment(path, tmp_path):
+    for file in (path, path.with_suffix(".lock")):
+        shutil.copy(file, tmp_path)
+    (copy := tmp_path / path.name).write_text(
+        path.read_text().replace("margin: 0.02", "margin: 0.03")
+    )
+    *_, before, after = amend(copy, "a test").revisions
+    assert {change.key[-1] for change in after.changes} == {"margin"}
+    assert all(after.cell(*pair) == before.cell(*pair) for pair in before.pairs())

@@ -119,6 +119,7 @@ def test_a_frozen_file_may_be_saved_again_in_another_spelling(tmp_path):
         ),
         ("[8, 32]", "[8, 65]", "regimes.digits.latent_dim: digits has only 64 components"),
         ("[8, 32]", "[8, 0]", "regimes.digits.sweep.latent_dim: input should be greater than 0"),
+        ("[8, 32]", "[{p: 1}]", "regimes.digits.sweep.latent_dim.0: expected one value"),
         ("[8, 32]", "8", "regimes.digits.sweep.latent_dim: expected a list"),
         (
             '["no"]',

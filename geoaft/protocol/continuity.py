@@ -1,0 +1,67 @@
+"""Keeping a later release out of an amendment: only what the file changes may change."""
+
+from typing import Any
+
+from geoaft import registry
+from geoaft.protocol.plan import Plan
+
+_DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
+
+
+def keep_wording(plan: Plan, frozen: Plan) -> Plan:
+    """`plan`, with the frozen wording of each method and regime that still means the same.
+
+    An option added since would otherwise be a difference: it would mark gates as amended, and
+    train cells again.
+    """
+    new, old = plan.model_dump(mode="json"), frozen.model_dump(mode="json")
+    for name, grid in plan.methods.items():
+        was = frozen.methods.get(name)
+        if (
+            was
+            and was.kind == grid.kind
+            and grid.trials == tuple(_today("method", was.kind, t) for t in was.trials)
+        ):
+            new["methods"][name] = old["methods"][name]
+            new["protocol"]["methods"][name] = old["protocol"]["methods"][name]
+    kept = set()
+    for name, regime in plan.regimes.items():
+        now, then = regime.setting, frozen.regimes.get(name, regime).setting
+        if (
+            name in frozen.regimes
+            and now.task == then.task
+            and now.options == _today("task", then.task, then.options)
+        ):
+            new["regimes"][name]["setting"]["options"] = then.options
+            kept.add(name)
+    for stem, entry in new["protocol"]["regimes"].items():
+        if plan.named(stem) == frozen.named(stem) and kept.issuperset(plan.named(stem)):
+            own = {key: entry[key] for key in ("margin", "methods")}
+            new["protocol"]["regimes"][stem] = old["protocol"]["regimes"][stem] | own
+    return Plan.parse(new)
+
+
+def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
+    return registry.load(table, kind).parse(options).model_dump(mode="json")
+
+
+def keep_defaults(new: Any, old: Any, frozen: Any) -> Any:
+    """`new`, with each key that neither it nor `old` spells out set to its frozen default."""
+    if not all(isinstance(block, dict) for block in (new, old, frozen)):
+        return new
+    axes = {*_keys(new.get("grid")), *_keys(new.get("sweep"))}
+    varied = {axis.split(".")[0] for axis in axes}
+    if any(new.get(key) != old.get(key) or key in varied for key in _DECIDING_KEYS):
+        return new
+    stated = {*old, *varied, "grid", "metric", "base"}  # the last three follow from other keys
+    defaults = {key: value for key, value in frozen.items() if key not in stated}
+    return defaults | {
+        key: value
+        if key in {*varied, "grid", "sweep"}
+        else keep_defaults(value, old.get(key, {}), frozen.get(key))
+        for key, value in new.items()
+    }
+
+
+def _keys(block: Any) -> list[str]:
+    return list(block) if isinstance(block, dict) else []
