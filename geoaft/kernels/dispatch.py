@@ -15,7 +15,7 @@ def lp_distance_for(u: Tensor) -> Callable[[Tensor, Tensor, Tensor], Tensor] | N
         return None
     from geoaft.kernels.cpu_distance import lp_distance
 
-    return lp_distance
+    return _untraced(lp_distance)
 
 
 def lp_attention_for(q: Tensor, values: Tensor, context: Context) -> Callable[..., Tensor] | None:
@@ -25,13 +25,18 @@ def lp_attention_for(q: Tensor, values: Tensor, context: Context) -> Callable[..
     if q.is_cpu:
         from geoaft.kernels import cpu_attention
 
-        return cpu_attention.lp_attention
+        return _untraced(cpu_attention.lp_attention)
     if q.is_cuda and _triton_runs_on(q.device):
         from geoaft.kernels import cuda_attention
 
         if max(q.shape[-1], values.shape[-1]) <= cuda_attention.MAX_WIDTH:
-            return cuda_attention.lp_attention
+            return _untraced(cuda_attention.lp_attention)
     return None
+
+
+def _untraced(kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`torch.compile` must step around a kernel. Asking only then saves loading the compiler."""
+    return torch.compiler.disable(kernel) if torch.compiler.is_compiling() else kernel
 
 
 @cache

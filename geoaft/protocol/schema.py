@@ -185,7 +185,7 @@ class KindsRule(Options):
 
 
 class Protocol(Options):
-    format: Literal[1]
+    format: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
     study: StudyName
     question: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
     seeds: Seeds

@@ -43,6 +43,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def _syntax_error(error: yaml.MarkedYAMLError) -> str:
     line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "YAML"
+    text = error.problem_mark.buffer if error.problem_mark else None
+    if text and (space := re.search(r"(^ *|:)\xa0", text, re.MULTILINE)):
+        number = text.count("\n", 0, space.end()) + 1
+        return f"line {number}: YAML does not take a no-break space for a space; retype it"
     if "'\\t'" in str(error.problem):
         return f"{line}: YAML does not allow a tab here; use spaces"
     return f"{line}: {error.problem}; check the indentation, and quote text that holds ': ' or '#'"

@@ -100,3 +100,14 @@ def test_shapes_that_do_not_fit_are_refused():
         geoaft.attention(q, q[:1], q[:1], residual)
     with pytest.raises(ValueError, match=r"mask of shape \(1, 1, 2, 5\) does not broadcast"):
         geoaft.attention(q, q, q, residual, torch.ones(2, 5, dtype=torch.bool))
+
+
+@pytest.mark.parametrize("name", ["lp", "hyperbolic"])
+def test_torch_compile_steps_around_the_kernels(name):
+    residual = opened({"family": name}, torch.float32)
+    q = torch.randn(1, HEADS, 5, 6, requires_grad=True)
+    compiled = torch.compile(geoaft.attention, backend="eager")
+    outs = [function(q, q, q, residual) for function in (compiled, geoaft.attention)]
+    torch.testing.assert_close(
+        *((out, *torch.autograd.grad(out.square().sum(), q)) for out in outs)
+    )

@@ -62,7 +62,9 @@ def saved(tmp_path, content, name="study"):
         CLEAN.removeprefix("format: 1\n").replace("family: lp, dim: 4", "dim: 4, family: lp")
         + "format: 1",
         CLEAN.replace('"no"', "no").replace("true", "yes"),
-        CLEAN.replace("0.05", '"0.05"').replace("[0, 1, 2,", "[2, 1, 0,"),
+        CLEAN.replace("0.05", '"0.05"')
+        .replace("[0, 1, 2,", "[2, 1, 0,")
+        .replace(": 1\n", ": '1'\n"),
         CLEAN + "run: on_request\n",
         CLEAN + "statistics: {alpha: 0.05}\n",
     ],
@@ -187,6 +189,7 @@ def test_a_frozen_file_may_be_saved_again_in_another_spelling(tmp_path):
             "format: 1\nrun: never",
             "run: input should be 'default', 'on_request' or 'by_name'",
         ),
+        ("study: typed", "study:\xa0typed", "line 2: YAML does not take a no-break space"),
         ("  trials", "\ttrials", "line 7: YAML does not allow a tab here"),
         ("format: 1", "format: 1\nquestion: a: b", "line 2: mapping values are not allowed"),
         ("steps: 1000", "tokens: 4000", "regimes.toy.train_sequences: this split holds"),
