@@ -1,18 +1,20 @@
 """`geoaft.attention`, forward + backward, against its peers. It uses a GPU if there is one.
 
-    python -m benchmarks.attention [lp] [dot] [families] [--threads 1]
+    python -m benchmarks.attention [lp] [dot] [families] [router] [--threads 1]
 
 Every input and parameter gets a gradient, on both sides.
 """
 
 import argparse
+from copy import deepcopy
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 
 import geoaft
-from benchmarks.common import print_header, print_machine, print_row, race
+from benchmarks.common import keep_freed_memory, print_header, print_machine, print_row, race
+from geoaft.methods.router import BANK, Router
 from geoaft.registry import REGISTRY
 from geoaft.training.probe import peak_bytes
 
@@ -146,14 +148,38 @@ def families():
     against_sdpa([name for name in REGISTRY["family"] if name not in timed], ((128, 8), (1024, 8)))
 
 
+@torch.no_grad()
+def router():
+    """Inference only, since a compiled router no longer trains."""
+    print_header("Compiled to", "Router, ms", "Compiled, ms", "Saving", "SDPA, ms")
+    q, k, v = torch.randn(3, 1, 12, 512, WIDTH, device=DEVICE, dtype=DTYPE)
+    mixed = Router().term(12, WIDTH, torch.Generator()).to(DEVICE)
+
+    def run(function, term):
+        return function(q, k, v, term)[0, 0, 0, 0].item()  # reading a value waits for a GPU
+
+    choices = {f"`{name}`": torch.tensor(n) for n, name in enumerate(BANK)}
+    for name, choice in (choices | {"each in some heads": torch.arange(12) % len(BANK)}).items():
+        (compiled := deepcopy(mixed)).choice.copy_(choice)
+        work = {
+            "mixed": (geoaft.attention, mixed),
+            "one": (geoaft.attention, compiled),
+            "sdpa": (sdpa, None),
+        }
+        ms = race({key: partial(run, *call) for key, call in work.items()}, 0.3)
+        times = (f"{ms[key]:,.0f}" for key in ("mixed", "one"))
+        print_row(name, *times, f"{ms['mixed'] / ms['one']:.1f}×", f"{ms['sdpa']:,.0f}")
+
+
 def main():
-    tables = {"lp": lp, "dot": dot, "families": families}
+    tables = {"lp": lp, "dot": dot, "families": families, "router": router}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
+    keep_freed_memory()
     print_machine()
     print(torch.cuda.get_device_name() if CUDA else f"threads: {arguments.threads}", DTYPE)
     for name in arguments.tables:

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import ctypes
 import shutil
 from pathlib import Path
 from statistics import median
@@ -23,6 +24,14 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def keep_freed_memory():
+    """By default glibc unmaps large blocks, and a peer with big temporaries times page faults."""
+    trim_threshold, most_mappings = -1, -4
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, -1)
+        mallopt(most_mappings, 0)
 
 
 def race(contenders, seconds=1.0, least=5):

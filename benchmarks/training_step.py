@@ -10,7 +10,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForSequenceClassification, logging
 
 import geoaft
-from benchmarks.common import print_header, print_machine, print_row, race
+from benchmarks.common import keep_freed_memory, print_header, print_machine, print_row, race
 from geoaft.training.probe import peak_bytes
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
@@ -63,6 +63,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
     torch.set_num_threads(threads := parser.parse_args().threads)
+    keep_freed_memory()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     print_machine()
