@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from geoaft.gates.kinds import kinds_of_change
 from geoaft.gates.results import Results
 
 
@@ -11,7 +12,7 @@ from geoaft.gates.results import Results
 class Reproduction:
     same_protocol: bool
     verdicts: int
-    """Gates and judged cells of the regime map."""
+    """Gates, judged cells of the regime map, and kinds of change."""
     disagreements: tuple[str, ...]
     largest_difference: float | None
     """Between two estimates, in their metric's own units."""
@@ -37,20 +38,24 @@ def reproduction(run: Results, published: Results) -> Reproduction:
     cells = _beside(run.map, published.map, ["regime", "method", "comparator"])
     gaps = [(rows["estimate"] - rows["estimate_published"]).abs() for rows in (gates, cells)]
     largest = pd.concat(gaps).max()
-    judged = [
-        *gates.drop_duplicates(["gate", "regime"])
-        .assign(label=lambda r: "gate " + r["gate"])
-        .itertuples(),
-        *cells.dropna(subset="verdict")
-        .assign(label=lambda r: "map against " + r["comparator"])
-        .itertuples(),
-    ]
+    ours, theirs = _verdicts(run), _verdicts(published)
+    claims = list(ours | theirs)
     disagreements = tuple(
-        f"{row.label} in {row.regime}: {row.verdict} here, {row.verdict_published} as published"
-        for row in judged
-        if row.verdict != row.verdict_published
+        f"{claim}: {ours.get(claim)} here, {theirs.get(claim)} as published"
+        for claim in claims
+        if ours.get(claim) != theirs.get(claim)
     )
-    return Reproduction(True, len(judged), disagreements, None if pd.isna(largest) else largest)
+    return Reproduction(True, len(claims), disagreements, None if pd.isna(largest) else largest)
+
+
+def _verdicts(results: Results) -> dict[str, object]:
+    gates, cells = results.verdicts(), results.map.dropna(subset="verdict")
+    kinds = kinds_of_change(results.lock.current, results.store)
+    return {
+        **{f"gate {row.gate!s} in {row.regime!s}": row.verdict for row in gates.itertuples()},
+        **{f"map against {row.comparator!s} in {row.regime!s}": row.verdict for row in cells.itertuples()},
+        **{f"{row.method} against {row.against} in {row.regime}": row.kind for row in kinds},
+    }
 
 
 def _beside(run: pd.DataFrame, published: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

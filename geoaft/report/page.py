@@ -17,7 +17,7 @@ from geoaft.report import numbers
 from geoaft.report.summaries import Study
 from geoaft.store import layout
 
-_PANELS = 5
+_PANELS = 6
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def test_two_methods_that_learned_nothing_are_not_shown_as_plainly_equivalent(fi
     assert not finished.gates().loc["wins", "nothing_learned"]
     assert rerun(finished, study).loc["same", "nothing_learned"]
     assert "∅ neither learned" in finished.report.read_text()
-    assert "= equivalent" not in finished.report.read_text()
+    assert "=\xa0equivalent" not in finished.report.read_text()
 
 
 def test_without_a_map_block_there_are_estimates_and_no_verdicts(finished):
