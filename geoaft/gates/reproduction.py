@@ -53,7 +53,10 @@ def _verdicts(results: Results) -> dict[str, object]:
     kinds = kinds_of_change(results.lock.current, results.store)
     return {
         **{f"gate {row.gate!s} in {row.regime!s}": row.verdict for row in gates.itertuples()},
-        **{f"map against {row.comparator!s} in {row.regime!s}": row.verdict for row in cells.itertuples()},
+        **{
+            f"map against {row.comparator!s} in {row.regime!s}": row.verdict
+            for row in cells.itertuples()
+        },
         **{f"{row.method} against {row.against} in {row.regime}": row.kind for row in kinds},
     }
 

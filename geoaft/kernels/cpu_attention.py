@@ -16,7 +16,19 @@ from torch.autograd.function import once_differentiable
 from geoaft.kernels.context import Context
 from geoaft.kernels.cpu_jit import Array, Kernel, inline, rows_contiguous
 from geoaft.kernels.cpu_matmul import add_product
-from geoaft.kernels.cpu_norm import distance, finish_row, padded, spread, transpose
+from geoaft.kernels.cpu_norm import (
+    ALL,
+    GAP,
+    SLOPES,
+    UPSTREAM,
+    VALUES,
+    differences,
+    distances,
+    padded,
+    spread,
+    transpose,
+    workspace,
+)
 from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
@@ -138,11 +150,30 @@ def _visible(rules: _Rules, b: int, h: int, i: int, j: int, keys: int) -> Vector
 
 
 @inline
-def _score(rules: _Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Vector) -> Vector:
+def _span(
+    rules: _Rules, b: int, h: int, i: int, j0: int, used: int, keys: int, one: Array, other: Array
+) -> tuple[int, int]:
+    """The columns of a tile's row between its padding. Outside them, two rows are cleared."""
+    start, stop = 0, padded(used)
+    while stop > start and not any_positive(_visible(rules, b, h, i, j0 + stop - LANES, keys)):
+        stop -= LANES
+        store(one, (stop,), splat(0))
+        store(other, (stop,), splat(0))
+    while start < stop and not any_positive(_visible(rules, b, h, i, j0 + start, keys)):
+        store(one, (start,), splat(0))
+        store(other, (start,), splat(0))
+        start += LANES
+    return start, stop
+
+
+@inline
+def _score(
+    rules: _Rules, b: int, h: int, i: int, j: int, keys: int, dot: Vector, term: Vector
+) -> Vector:
     score = dot * rules.scale - term
     if len(rules.bias):
-        score += load_first(rules.bias, (b, h, i, j), rules.bias.shape[3] - j)
-    return score
+        score += load_first(rules.bias, (b, h, i, j), keys - j)
+    return if_less(0, _visible(rules, b, h, i, j, keys), score, -np.inf)
 
 
 @inline
@@ -180,9 +211,10 @@ def _forward(
     keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
     span = min(padded(keys), _KEYS) + LANES  # the odd vector keeps rows off one set of the cache
     k_columns, v_columns = np.zeros((d, span), np.float32), np.zeros((m, span), np.float32)
-    tile = np.empty((_QUERIES, span), np.float32)
+    tile, work = np.empty((_QUERIES, span), np.float32), workspace(m, span)
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
+        weight = x.weight[h]
         peaks, sums = softmax[0, b, h], softmax[1, b, h]  # sums end as their inverses
         peaks[:], sums[:] = np.finfo(np.float32).min, 0
         for j0 in range(0, min(keys, queries) if rules.is_causal else keys, _KEYS):
@@ -196,18 +228,17 @@ def _forward(
                 add_product(x.q[b, h, i0:], k_columns, tile, rows, d, padded(used))
                 for row in range(rows):
                     i = i0 + row
+                    start, stop = _span(rules, b, h, i, j0, used, keys, tile[row], tile[row])
+                    differences(x.u[b, h, i], v_columns, start, stop, 0, work)
+                    distances(start, stop, x.p[h], VALUES, work)
                     top = splat(peaks[i])
-                    for j in range(0, used, LANES):
-                        visible, score = _visible(rules, b, h, i, j0 + j, keys), splat(-np.inf)
-                        if any_positive(visible):
-                            gap, _, _ = distance(x.u[b, h, i], v_columns, j, x.p[h], False, None)
-                            dot = load(tile, (row, j))
-                            valid = _score(rules, b, h, i, j0 + j, dot, gap * x.weight[h])
-                            score = if_less(0, visible, valid, score)
+                    for j in range(start, stop, LANES):
+                        term = load(work, (GAP, j)) * weight
+                        score = _score(rules, b, h, i, j0 + j, keys, load(tile, (row, j)), term)
                         store(tile, (row, j), score)
                         top = maximum(top, score)
                     peak, added = largest(top), splat(0)
-                    for j in range(0, used, LANES):
+                    for j in range(start, stop, LANES):
                         share = _exp(load(tile, (row, j)) - peak)
                         added += share
                         store(tile, (row, j), share * _kept(rules, job * queries + i, j0 + j))
@@ -238,10 +269,11 @@ def _backward(
     k_columns, value_columns = np.zeros((d, span), np.float32), np.zeros((width, span), np.float32)
     v_columns, v_grad = np.zeros((m, span), np.float32), np.zeros((m, span), np.float32)
     tile, tile_grad = np.empty((_QUERIES, span), np.float32), np.empty((_QUERIES, span), np.float32)
-    slopes, row_grad = np.zeros((m, LANES), np.float32), np.zeros((m, LANES), np.float32)
+    work, mode = workspace(m, span), ALL if learn_p else SLOPES
     means = np.empty(queries, np.float32)  # of each row's attention gradient, under its attention
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
+        weight = x.weight[h]
         peaks, inverses = softmax[0, b, h], softmax[1, b, h]
         for i in range(queries):
             products = splat(0)
@@ -267,25 +299,22 @@ def _backward(
                 p_tile, weight_tile = splat(0), splat(0)
                 for row in range(rows):
                     i = i0 + row
-                    for j in range(0, used, LANES):
-                        visible = _visible(rules, b, h, i, j0 + j, keys)
-                        share, score_grad = splat(0), splat(0)
-                        if any_positive(visible):
-                            gap, factor, by_p = distance(
-                                x.u[b, h, i], v_columns, j, x.p[h], learn_p, slopes
-                            )
-                            dot = load(tile, (row, j))
-                            score = _score(rules, b, h, i, j0 + j, dot, gap * x.weight[h])
-                            share = if_less(0, visible, _exp(score - peaks[i]) * inverses[i], 0)
-                            kept = _kept(rules, job * queries + i, j0 + j)
-                            score_grad = share * (load(tile_grad, (row, j)) * kept - means[i])
-                            share *= kept
-                            spread(score_grad * factor * -x.weight[h], slopes, j, row_grad, v_grad)
-                            p_tile += score_grad * by_p
-                            weight_tile += score_grad * gap
-                        store(tile, (row, j), share)
+                    start, stop = _span(rules, b, h, i, j0, used, keys, tile[row], tile_grad[row])
+                    differences(x.u[b, h, i], v_columns, start, stop, 0, work)
+                    distances(start, stop, x.p[h], mode, work)
+                    peak, inverse, mean = peaks[i], inverses[i], means[i]
+                    for j in range(start, stop, LANES):
+                        term = load(work, (GAP, j)) * weight
+                        score = _score(rules, b, h, i, j0 + j, keys, load(tile, (row, j)), term)
+                        store(tile, (row, j), _exp(score - peak) * inverse)
+                    for j in range(start, stop, LANES):
+                        share, kept = load(tile, (row, j)), _kept(rules, job * queries + i, j0 + j)
+                        score_grad = share * (load(tile_grad, (row, j)) * kept - mean)
+                        weight_tile += score_grad * load(work, (GAP, j))
+                        store(work, (UPSTREAM, j), score_grad * -weight)
+                        store(tile, (row, j), share * kept)
                         store(tile_grad, (row, j), score_grad * rules.scale)
-                    finish_row(row_grad, grad.u[b, h, i])
+                    p_tile += spread(work, start, stop, 0, grad.u[b, h, i], v_grad)
                 p_total += total(p_tile)
                 weight_total += total(weight_tile)
                 if len(grad.q):
@@ -297,4 +326,4 @@ def _backward(
                         tile.T, out_grad[b, h, i0:], grad.values[b, h, j0:], used, rows, width
                     )
             transpose(v_grad, grad.v[b, h, j0:], m, count)
-        grad.p[b, h], grad.weight[b, h] = -x.weight[h] * p_total, -weight_total
+        grad.p[b, h], grad.weight[b, h] = p_total, -weight_total

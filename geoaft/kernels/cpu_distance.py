@@ -7,17 +7,29 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from geoaft.kernels.cpu_jit import Array, Kernel, rows_contiguous
-from geoaft.kernels.cpu_norm import distance, finish_row, padded, spread, transpose
-from geoaft.kernels.cpu_simd import LANES, load_first, splat, store_first, total
+from geoaft.kernels.cpu_jit import Array, Kernel, inline, rows_contiguous
+from geoaft.kernels.cpu_norm import (
+    ALL,
+    GAP,
+    SLOPES,
+    UPSTREAM,
+    VALUES,
+    differences,
+    distances,
+    padded,
+    spread,
+    transpose,
+    workspace,
+)
+from geoaft.kernels.cpu_simd import LANES, load, load_first, store, store_first, total
 
 
 def lp_distance(u: Tensor, v: Tensor, p: Tensor) -> Tensor:
     """‖u_i − v_j‖_p for float32 u, v (batch, heads, tokens, m) and p (heads,)."""
     if u.shape[:2] != v.shape[:2] or u.shape[3] != v.shape[3]:  # the kernel checks no bounds
         raise ValueError(f"u and v may differ only in tokens: {tuple(u.shape)}, {tuple(v.shape)}")
-    distances: Tensor = _Distance.apply(u, v, p)  # type: ignore[no-untyped-call]
-    return distances
+    found: Tensor = _Distance.apply(u, v, p)  # type: ignore[no-untyped-call]
+    return found
 
 
 class _Distance(torch.autograd.Function):
@@ -31,26 +43,43 @@ class _Distance(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         u, v, p = ctx.saved_tensors
         u_grad, v_grad, p_grad = torch.zeros_like(u), torch.empty_like(v), p.new_empty(u.shape[:2])
         learn_p = ctx.needs_input_grad[2]
         _backward(grad.numel(), u, v, p, learn_p, rows_contiguous(grad), u_grad, v_grad, p_grad)
-        return u_grad, v_grad, p_grad.sum(0)
+        return u_grad, v_grad, p_grad.sum(0) if learn_p else None
+
+
+@inline
+def _queries_at_once(keys: int) -> int:
+    """Short rows go side by side, so that each loop has enough turns to overlap."""
+    return max(1, 256 // max(LANES, padded(keys)))
+
+
+@inline
+def _fill(queries: Array, columns: Array, p: float, mode: int, work: Array) -> None:
+    width = columns.shape[1]
+    for row in range(len(queries)):
+        differences(queries[row], columns, 0, width, row * width, work)
+    distances(0, len(queries) * width, p, mode, work)
 
 
 @Kernel
 def _forward(worker: int, workers: int, u: Array, v: Array, p: Array, out: Array) -> None:
     batch, heads, queries, m = u.shape
     keys = v.shape[2]
-    columns = np.zeros((m, padded(keys)), np.float32)
+    width, group = padded(keys), _queries_at_once(keys)
+    columns, work = np.zeros((m, width), np.float32), workspace(m, group * width + LANES)
     for job in range(worker, batch * heads, workers):
         h, b = divmod(job, batch)
         transpose(v[b, h], columns, keys, m)
-        for i in range(queries):
-            for j in range(0, keys, LANES):
-                d, _, _ = distance(u[b, h, i], columns, j, p[h], False, None)
-                store_first(out, (b, h, i, j), keys - j, d)
+        for first in range(0, queries, group):
+            _fill(u[b, h, first : first + group], columns, p[h], VALUES, work)
+            for i in range(first, min(queries, first + group)):
+                for j in range(0, keys, LANES):
+                    gaps = load(work, (GAP, (i - first) * width + j))
+                    store_first(out, (b, h, i, j), keys - j, gaps)
 
 
 @Kernel
@@ -68,23 +97,20 @@ def _backward(
 ) -> None:
     batch, heads, queries, m = u.shape
     keys = v.shape[2]
-    columns = np.zeros((m, padded(keys)), np.float32)
-    columns_grad = np.zeros_like(columns)
-    slopes, row_grad = np.zeros((m, LANES), np.float32), np.zeros((m, LANES), np.float32)
+    width, group = padded(keys), _queries_at_once(keys)
+    columns, work = np.zeros((m, width), np.float32), workspace(m, group * width + LANES)
+    columns_grad, mode = np.zeros_like(columns), ALL if learn_p else SLOPES
     for job in range(worker, batch * heads, workers):
         h, b = divmod(job, batch)
         transpose(v[b, h], columns, keys, m)
         columns_grad[:] = 0
-        row_grad[:] = 0
         p_total = 0.0
-        for i in range(queries):
-            p_row = splat(0)
-            for j in range(0, keys, LANES):
-                _, factor, by_p = distance(u[b, h, i], columns, j, p[h], learn_p, slopes)
-                upstream = load_first(grad, (b, h, i, j), keys - j)
-                spread(upstream * factor, slopes, j, row_grad, columns_grad)
-                p_row += upstream * by_p
-            finish_row(row_grad, u_grad[b, h, i])
-            p_total += total(p_row)
+        for first in range(0, queries, group):
+            _fill(u[b, h, first : first + group], columns, p[h], mode, work)
+            for i in range(first, min(queries, first + group)):
+                shift = (i - first) * width
+                for j in range(0, keys, LANES):
+                    store(work, (UPSTREAM, shift + j), load_first(grad, (b, h, i, j), keys - j))
+                p_total += total(spread(work, 0, keys, shift, u_grad[b, h, i], columns_grad))
         transpose(columns_grad, v_grad[b, h], m, keys)
         p_grad[b, h] = p_total

@@ -1,4 +1,4 @@
-"""The Lp distance from one query to a vector of keys, and its gradients. Every CPU kernel uses it.
+"""The Lp distance between queries and keys, and its gradients. Every CPU kernel uses it.
 
 With x = |δ| / max|δ| and S = Σ x^p, which lies in [1, m] and so never overflows or underflows:
 
@@ -9,6 +9,7 @@ With x = |δ| / max|δ| and S = Σ x^p, which lies in [1, m] and so never overfl
 
 import math
 
+import numba
 import numpy as np
 
 from geoaft.kernels.cpu_jit import Array, inline, subroutine
@@ -16,6 +17,7 @@ from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
     absolute,
+    copysign,
     exp2,
     if_less,
     load,
@@ -30,59 +32,91 @@ from geoaft.kernels.cpu_simd import (
 
 _ONE, _LN2 = np.float32(1), np.float32(math.log(2))
 _TINY = float(np.finfo(np.float32).tiny)
+VALUES, SLOPES, ALL = range(3)
+"""How much `distances` computes."""
+GAP, FACTOR, BY_P, UPSTREAM, _INVERSE, _SCALED, _LOG, _SLOPES = range(8)
+"""The rows of a workspace, which has a column for each pair. The last m rows are the slopes."""
+
+
+@numba.njit
+def workspace(m: int, keys: int) -> Array:
+    return np.zeros((_SLOPES + m, keys), np.float32)
 
 
 @inline
-def distance(u: Array, v: Array, j: int, p: float, learn_p: bool, slopes: Array) -> Vector:
-    """(d, factor, ∂d/∂p) from the query u (m,) to the keys v (m, keys) from j on.
+def differences(u: Array, v: Array, start: int, stop: int, shift: int, work: Array) -> None:
+    """Put δ for the query u (m,) and each column j of v (m, keys) in column j + shift of `work`."""
+    for j in range(start, stop, LANES):
+        peak = splat(0)
+        for r in range(len(u)):
+            delta = u[r] - load(v, (r, j))
+            peak = maximum(peak, absolute(delta))
+            store(work, (_SLOPES + r, j + shift), delta)
+        store(work, (GAP, j + shift), peak)
+        store(work, (_INVERSE, j + shift), 1 / maximum(peak, _TINY))
+        store(work, (FACTOR, j + shift), splat(0))  # S, for now
+        store(work, (BY_P, j + shift), splat(0))  # Σ x^p log₂ x, for now
 
-    ∂d/∂δ_r is factor · slopes[r]. Callers that need no gradient pass None for `slopes`.
+
+@inline
+def distances(start: int, stop: int, p: float, mode: int, work: Array) -> None:
+    """Turn the differences in these columns into distances, in whole vectors.
+
+    GAP gets d. From mode SLOPES on, ∂d/∂δ_r is FACTOR times slope r. Mode ALL adds BY_P, ∂d/∂p.
+    Each loop is short, since a processor overlaps only the turns that fit in its scheduler.
     """
-    zero = splat(0)
-    peak = zero
-    for r in range(len(u)):
-        peak = maximum(absolute(u[r] - load(v, (r, j))), peak)
-    inverse = 1 / maximum(peak, _TINY)
-    simple = not learn_p and (p == 1 or p == 2)
-    powers, logs = zero, zero
-    for r in range(len(u)):
-        delta = u[r] - load(v, (r, j))
-        x = absolute(delta) * inverse
+    simple = mode != ALL and (p == 1 or p == 2)
+    for r in range(len(work) - _SLOPES):
+        for j in range(start, stop, LANES):
+            scaled = load(work, (_SLOPES + r, j)) * load(work, (_INVERSE, j))
+            store(work, (_SCALED, j), scaled)
+            if not simple:
+                store(work, (_LOG, j), log2(absolute(scaled)))
+        for j in range(start, stop, LANES):
+            scaled, log = load(work, (_SCALED, j)), load(work, (_LOG, j))
+            x = absolute(scaled)
+            slope = (splat(1) if p == 1 else x) if simple else exp2((p - _ONE) * log)
+            power = slope * x
+            store(work, (FACTOR, j), load(work, (FACTOR, j)) + power)
+            if mode != VALUES:
+                store(work, (BY_P, j), load(work, (BY_P, j)) + power * log)
+                store(work, (_SLOPES + r, j), if_less(0, x, copysign(slope, scaled), 0))
+    for j in range(start, stop, LANES):
+        # S is below 1 only where the points coincide, and there the peak is 0.
+        powers = maximum(load(work, (FACTOR, j)), 0.5)
+        store(work, (_SCALED, j), powers)
+        if not simple:
+            store(work, (_LOG, j), log2(powers))
+    for j in range(start, stop, LANES):
+        powers, log = load(work, (_SCALED, j)), load(work, (_LOG, j))
         if simple:
-            log, slope = zero, splat(1) if p == 1 else x
+            factor = splat(1) if p == 1 else 1 / sqrt(powers)
         else:
-            log = log2(x)
-            slope = exp2((p - _ONE) * log)
-        power = slope * x
-        powers += power
-        if slopes is not None:
-            logs += power * log
-            store(slopes, (r, 0), if_less(delta, 0, 0 - slope, if_less(0, delta, slope, 0)))
-    powers = maximum(powers, 0.5)  # below 1 only where the points coincide, and then peak is 0
-    if simple:
-        factor = splat(1) if p == 1 else 1 / sqrt(powers)
-        return peak * powers * factor, factor, zero
-    log_powers = log2(powers)
-    factor = exp2((_ONE / p - _ONE) * log_powers)
-    by_p = peak * factor * (_LN2 / p) * (logs - powers * log_powers * (_ONE / p))
-    return peak * powers * factor, factor, by_p
+            factor = exp2((_ONE / p - _ONE) * log)
+        size = load(work, (GAP, j)) * factor
+        store(work, (GAP, j), size * powers)
+        if mode != VALUES:
+            store(work, (FACTOR, j), factor)
+            entropy = load(work, (BY_P, j)) - powers * log * (_ONE / p)
+            store(work, (BY_P, j), size * (_LN2 / p) * entropy)
 
 
 @inline
-def spread(grad: Vector, slopes: Array, j: int, row_grad: Array, v_grad: Array) -> None:
-    """Add grad · slopes to the query's running gradient (m, LANES), and take it from the keys'."""
-    for r in range(len(slopes)):
-        part = grad * load(slopes, (r, 0))
-        store(row_grad, (r, 0), load(row_grad, (r, 0)) + part)
-        store(v_grad, (r, j), load(v_grad, (r, j)) - part)
-
-
-@inline
-def finish_row(row_grad: Array, u_grad: Array) -> None:
-    """Add a query's running gradient to u_grad (m,), and clear it for the next query."""
-    for r in range(len(row_grad)):
-        u_grad[r] += total(load(row_grad, (r, 0)))
-        store(row_grad, (r, 0), splat(0))
+def spread(work: Array, start: int, stop: int, shift: int, u_grad: Array, v_grad: Array) -> Vector:
+    """Pass UPSTREAM, the gradient of each d, to u (m,) and v (m, keys). Return p's, in lanes."""
+    p_grad = splat(0)
+    for j in range(start + shift, stop + shift, LANES):
+        upstream = load(work, (UPSTREAM, j))
+        p_grad += upstream * load(work, (BY_P, j))
+        store(work, (_SCALED, j), upstream * load(work, (FACTOR, j)))
+    for r in range(len(u_grad)):
+        parts = splat(0)
+        for j in range(start, stop, LANES):
+            part = load(work, (_SCALED, j + shift)) * load(work, (_SLOPES + r, j + shift))
+            parts += part
+            store(v_grad, (r, j), load(v_grad, (r, j)) - part)
+        u_grad[r] += total(parts)
+    return p_grad
 
 
 @subroutine

@@ -98,6 +98,7 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 
 
 absolute = _llvm("fabs")
+copysign = _llvm("copysign")
 sqrt = _llvm("sqrt")
 maximum = _lanewise(_maximum)
 """max(a, b), which keeps a NaN in a."""
