@@ -12,6 +12,8 @@ def _seeded():
     torch.set_num_threads(1)
     torch.manual_seed(0)
     gc.freeze()  # statsmodels collects garbage on every Holm correction
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

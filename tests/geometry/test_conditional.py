@@ -21,7 +21,7 @@ def one_pair(through, mechanism, u, v, s):
     if through == "kernel":
         lengths = mechanism.kernel.log_lengths[0].exp()
         return sum(
-            w * RBF(n.item())(u[None], v[None]).item()
+            w * RBF(n.item())(u[None].numpy(), v[None].numpy()).item()
             for w, n in zip(s.softmax(0), lengths, strict=True)
         )
     root = (bounded[0].exp() / len(u)).sqrt()
