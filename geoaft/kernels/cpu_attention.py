@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from geoaft.kernels.context import Context
+from geoaft.kernels.context import Context, Tokens, token_major
 from geoaft.kernels.cpu_jit import Array, Kernel, inline, rows_contiguous
 from geoaft.kernels.cpu_matmul import add_product
 from geoaft.kernels.cpu_norm import (
@@ -48,18 +48,6 @@ from geoaft.kernels.cpu_simd import (
 
 _QUERIES, _KEYS = 32, 256  # one tile
 _ONE, _LOG2_E = np.float32(1), np.float32(math.log2(math.e))
-
-
-class _Tokens(NamedTuple):
-    """The differentiable inputs, or their gradients. q, k and values are whole vectors wide."""
-
-    q: Array
-    k: Array
-    values: Array
-    u: Array
-    v: Array
-    p: Array
-    weight: Array
 
 
 class _Rules(NamedTuple):
@@ -109,17 +97,14 @@ def _whole_vectors(tensor: Tensor) -> Tensor:
     return rows_contiguous(torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor)
 
 
-def _zeros(like: Tensor, width: int) -> Tensor:
-    """Laid out as (batch, tokens, heads, width), which is what a Transformer goes on with."""
-    batch, heads, tokens, _ = like.shape
-    return like.new_zeros(batch, tokens, heads, width).transpose(1, 2)
-
-
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rules: _Rules, *tensors: Tensor) -> Tensor:
-        x = _Tokens(*tensors)
-        out, softmax = _zeros(x.q, x.values.shape[-1]), x.q.new_empty(2, *x.q.shape[:3])
+        x = Tokens(*tensors)
+        out, softmax = (
+            token_major(x.q, x.values.shape[-1]),
+            x.q.new_empty(2, *x.q.shape[:3]),
+        )
         ctx.rules, ctx.pairs = rules, x.q.shape[:3].numel() * x.k.shape[2]
         _forward(ctx.pairs, x, rules, out, softmax)
         ctx.save_for_backward(out, softmax, *tensors)
@@ -129,12 +114,12 @@ class _Attention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         out, softmax, *tensors = ctx.saved_tensors
-        x, wanted = _Tokens(*tensors), _Tokens(*ctx.needs_input_grad[1:])
+        x, wanted = Tokens(*tensors), Tokens(*ctx.needs_input_grad[1:])
         # An empty array tells the kernel to skip that product, as a frozen layer can.
-        grads = [_zeros(x[n] if wanted[n] else x[n][:0], x[n].shape[-1]) for n in range(3)]
+        grads = [torch.empty_like(x[n] if wanted[n] else x[n][:0]) for n in range(3)]
         per_head = x.p.new_zeros(2, *x.q.shape[:2])
         grads += [torch.zeros_like(x.u), torch.empty_like(x.v)]
-        grad = _Tokens(*grads, *per_head)
+        grad = Tokens(*grads, *per_head)
         _backward(ctx.pairs, x, ctx.rules, wanted.p, out, softmax, rows_contiguous(out_grad), grad)
         grads += per_head.sum(1)
         return None, *(g if want else None for g, want in zip(grads, wanted, strict=True))
@@ -205,7 +190,7 @@ def _rescale(row: Array, factor: Vector) -> None:
 
 @Kernel
 def _forward(
-    worker: int, workers: int, x: _Tokens, rules: _Rules, out: Array, softmax: Array
+    worker: int, workers: int, x: Tokens, rules: _Rules, out: Array, softmax: Array
 ) -> None:
     batch, heads, queries, d = x.q.shape
     keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
@@ -214,8 +199,9 @@ def _forward(
     tile, work = np.empty((_QUERIES, span), np.float32), workspace(m, span)
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
-        weight = x.weight[h]
+        p, weight = x.p[h], x.weight[h]
         peaks, sums = softmax[0, b, h], softmax[1, b, h]  # sums end as their inverses
+        _clear(out[b, h], queries, width)
         peaks[:], sums[:] = np.finfo(np.float32).min, 0
         for j0 in range(0, min(keys, queries) if rules.is_causal else keys, _KEYS):
             count = min(_KEYS, keys - j0)
@@ -229,8 +215,8 @@ def _forward(
                 for row in range(rows):
                     i = i0 + row
                     start, stop = _span(rules, b, h, i, j0, used, keys, tile[row], tile[row])
-                    differences(x.u[b, h, i], v_columns, start, stop, 0, work)
-                    distances(start, stop, x.p[h], VALUES, work)
+                    differences(x.u[b, h, i], v_columns, start, stop, 0, p, VALUES, work)
+                    distances(start, stop, p, VALUES, work)
                     top = splat(peaks[i])
                     for j in range(start, stop, LANES):
                         term = load(work, (GAP, j)) * weight
@@ -255,13 +241,13 @@ def _forward(
 def _backward(
     worker: int,
     workers: int,
-    x: _Tokens,
+    x: Tokens,
     rules: _Rules,
     learn_p: bool,
     out: Array,
     softmax: Array,
     out_grad: Array,
-    grad: _Tokens,
+    grad: Tokens,
 ) -> None:
     batch, heads, queries, d = x.q.shape
     keys, m, width = x.k.shape[2], x.u.shape[3], out.shape[3]
@@ -273,13 +259,16 @@ def _backward(
     means = np.empty(queries, np.float32)  # of each row's attention gradient, under its attention
     for job in range(worker, batch * heads, workers):
         b, h = divmod(job, heads)
-        weight = x.weight[h]
+        p, weight = x.p[h], x.weight[h]
         peaks, inverses = softmax[0, b, h], softmax[1, b, h]
         for i in range(queries):
             products = splat(0)
             for j in range(0, width, LANES):
                 products += load(out, (b, h, i, j)) * load(out_grad, (b, h, i, j))
             means[i] = total(products)
+        for wide in (grad.q, grad.k, grad.values):
+            if len(wide):
+                _clear(wide[b, h], wide.shape[2], wide.shape[3])
         p_total, weight_total = 0.0, 0.0
         for j0 in range(0, keys, _KEYS):
             count = min(_KEYS, keys - j0)
@@ -300,8 +289,8 @@ def _backward(
                 for row in range(rows):
                     i = i0 + row
                     start, stop = _span(rules, b, h, i, j0, used, keys, tile[row], tile_grad[row])
-                    differences(x.u[b, h, i], v_columns, start, stop, 0, work)
-                    distances(start, stop, x.p[h], mode, work)
+                    differences(x.u[b, h, i], v_columns, start, stop, 0, p, mode, work)
+                    distances(start, stop, p, mode, work)
                     peak, inverse, mean = peaks[i], inverses[i], means[i]
                     for j in range(start, stop, LANES):
                         term = load(work, (GAP, j)) * weight

@@ -61,7 +61,7 @@ def _queries_at_once(keys: int) -> int:
 def _fill(queries: Array, columns: Array, p: float, mode: int, work: Array) -> None:
     width = columns.shape[1]
     for row in range(len(queries)):
-        differences(queries[row], columns, 0, width, row * width, work)
+        differences(queries[row], columns, 0, width, row * width, p, mode, work)
     distances(0, len(queries) * width, p, mode, work)
 
 

@@ -50,7 +50,15 @@ class Kernel:
         threads = torch.get_num_threads()
         workers = min(threads, pairs // _PAIRS_PER_THREAD, numba.config.NUMBA_NUM_THREADS)
         if workers > 1:
-            _entry(_threaded(self.function, self.signature))(workers, tuple(values))
+            launch, before = (
+                _entry(_threaded(self.function, self.signature)),
+                numba.get_num_threads(),
+            )
+            numba.set_num_threads(workers)  # or every core would wake, and spin
+            try:
+                launch(workers, tuple(values))
+            finally:
+                numba.set_num_threads(before)
         else:
             _entry(_serial(self.function, self.signature))(0, 1, *values)
 

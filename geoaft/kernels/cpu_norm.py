@@ -38,15 +38,20 @@ GAP, FACTOR, BY_P, UPSTREAM, _INVERSE, _SCALED, _LOG, _SLOPES = range(8)
 """The rows of a workspace, which has a column for each pair. The last m rows are the slopes."""
 
 
-@numba.njit
+@numba.njit  # type: ignore[untyped-decorator]
 def workspace(m: int, keys: int) -> Array:
     return np.zeros((_SLOPES + m, keys), np.float32)
 
 
 @inline
-def differences(u: Array, v: Array, start: int, stop: int, shift: int, work: Array) -> None:
+def differences(
+    u: Array, v: Array, start: int, stop: int, shift: int, p: float, mode: int, work: Array
+) -> None:
     """Put δ for the query u (m,) and each column j of v (m, keys) in column j + shift of `work`."""
     for j in range(start, stop, LANES):
+        if _is_plain(p, mode):
+            _plain_distance(u, v, j, j + shift, p, mode, work)
+            continue
         peak = splat(0)
         for r in range(len(u)):
             delta = u[r] - load(v, (r, j))
@@ -65,40 +70,64 @@ def distances(start: int, stop: int, p: float, mode: int, work: Array) -> None:
     GAP gets d. From mode SLOPES on, ∂d/∂δ_r is FACTOR times slope r. Mode ALL adds BY_P, ∂d/∂p.
     Each loop is short, since a processor overlaps only the turns that fit in its scheduler.
     """
-    simple = mode != ALL and (p == 1 or p == 2)
+    if _is_plain(p, mode):
+        return
     for r in range(len(work) - _SLOPES):
         for j in range(start, stop, LANES):
             scaled = load(work, (_SLOPES + r, j)) * load(work, (_INVERSE, j))
             store(work, (_SCALED, j), scaled)
-            if not simple:
-                store(work, (_LOG, j), log2(absolute(scaled)))
+            store(work, (_LOG, j), log2(absolute(scaled)))
         for j in range(start, stop, LANES):
             scaled, log = load(work, (_SCALED, j)), load(work, (_LOG, j))
-            x = absolute(scaled)
-            slope = (splat(1) if p == 1 else x) if simple else exp2((p - _ONE) * log)
-            power = slope * x
+            slope = exp2((p - _ONE) * log)
+            power = slope * absolute(scaled)
             store(work, (FACTOR, j), load(work, (FACTOR, j)) + power)
             if mode != VALUES:
                 store(work, (BY_P, j), load(work, (BY_P, j)) + power * log)
-                store(work, (_SLOPES + r, j), if_less(0, x, copysign(slope, scaled), 0))
+                store(work, (_SLOPES + r, j), _signed(slope, scaled))
     for j in range(start, stop, LANES):
         # S is below 1 only where the points coincide, and there the peak is 0.
         powers = maximum(load(work, (FACTOR, j)), 0.5)
         store(work, (_SCALED, j), powers)
-        if not simple:
-            store(work, (_LOG, j), log2(powers))
+        store(work, (_LOG, j), log2(powers))
     for j in range(start, stop, LANES):
         powers, log = load(work, (_SCALED, j)), load(work, (_LOG, j))
-        if simple:
-            factor = splat(1) if p == 1 else 1 / sqrt(powers)
-        else:
-            factor = exp2((_ONE / p - _ONE) * log)
+        factor = exp2((_ONE / p - _ONE) * log)
         size = load(work, (GAP, j)) * factor
         store(work, (GAP, j), size * powers)
         if mode != VALUES:
             store(work, (FACTOR, j), factor)
             entropy = load(work, (BY_P, j)) - powers * log * (_ONE / p)
             store(work, (BY_P, j), size * (_LN2 / p) * entropy)
+
+
+@inline
+def _is_plain(p: float, mode: int) -> bool:
+    """Whether no logarithm is needed. Then `differences` does all the work."""
+    return mode != ALL and (p == 1 or p == 2)
+
+
+@inline
+def _plain_distance(u: Array, v: Array, j: int, to: int, p: float, mode: int, work: Array) -> None:
+    peak = splat(1 if p == 1 else _TINY)  # only squares can leave float32's range
+    for r in range(0 if p == 1 else len(u)):
+        peak = maximum(peak, absolute(u[r] - load(v, (r, j))))
+    powers, inverse = splat(0), 1 / peak
+    for r in range(len(u)):
+        scaled = (u[r] - load(v, (r, j))) * inverse
+        powers += absolute(scaled) if p == 1 else scaled * scaled
+        if mode != VALUES:
+            store(work, (_SLOPES + r, to), _signed(splat(1), scaled) if p == 1 else scaled)
+    norm = powers if p == 1 else sqrt(powers)
+    store(work, (GAP, to), peak * norm)
+    if mode != VALUES:
+        store(work, (FACTOR, to), splat(1) if p == 1 else if_less(0, norm, 1 / norm, 0))
+
+
+@inline
+def _signed(size: Vector, like: Vector) -> Vector:
+    """sign(like) · size, which is 0 where `like` is."""
+    return if_less(0, absolute(like), copysign(size, like), 0)
 
 
 @inline

@@ -12,23 +12,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from geoaft.kernels import cuda_sweeps
-from geoaft.kernels.context import Context
+from geoaft.kernels.context import Context, Tokens, token_major
 from geoaft.kernels.cuda_tiles import Plan, Rules, Side, View
 
 MAX_WIDTH = 256
 """Of q, k and the values. Wider tiles do not fit in shared memory."""
-
-
-class _Tokens(NamedTuple):
-    """The differentiable inputs."""
-
-    q: Tensor
-    k: Tensor
-    values: Tensor
-    u: Tensor
-    v: Tensor
-    p: Tensor
-    weight: Tensor
 
 
 class _Tiling(NamedTuple):
@@ -69,8 +57,8 @@ def lp_attention(
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, context: Context, *tensors: Tensor) -> Tensor:
-        x = _Tokens(*tensors)
-        out, normalisers = _empty(x.q, x.values.shape[-1]), x.u.new_empty(*x.q.shape[:3], 2)
+        x = Tokens(*tensors)
+        out, normalisers = token_major(x.q, x.values.shape[-1]), x.u.new_empty(*x.q.shape[:3], 2)
         # The seed stays on the device, so drawing it does not wait for the GPU.
         seed = torch.randint(2**62, (1,), device=x.q.device) if context.dropout else None
         ctx.context = context
@@ -83,9 +71,9 @@ class _Attention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         out, normalisers, seed, *tensors = ctx.saved_tensors
-        x, wanted = _Tokens(*tensors), _Tokens(*ctx.needs_input_grad[1:])
+        x, wanted = Tokens(*tensors), Tokens(*ctx.needs_input_grad[1:])
         q, k, values, u, v = (
-            _empty(tensor, tensor.shape[-1]) if want else None
+            token_major(tensor, tensor.shape[-1]) if want else None
             for tensor, want in zip(x[:5], wanted, strict=False)
         )
         p, weight = (x.u.new_empty(x.q.shape[:3]) if want else None for want in wanted[5:])
@@ -103,12 +91,6 @@ class _Attention(torch.autograd.Function):
         return None, q, k, values, u, v, *per_head
 
 
-def _empty(like: Tensor, width: int) -> Tensor:
-    """Laid out as (batch, tokens, heads, width), which is what a Transformer goes on with."""
-    batch, heads, tokens, _ = like.shape
-    return like.new_empty(batch, tokens, heads, width).transpose(1, 2)
-
-
 def _view(tensor: Tensor | None) -> View | None:
     return None if tensor is None else View(tensor, *tensor.stride())
 
@@ -117,7 +99,7 @@ def _side(features: Tensor, points: Tensor, payload: Tensor) -> Side:
     return Side(_view(features), _view(points), _view(payload), features.shape[2])
 
 
-def _per_pair(tensor: Tensor | None, x: _Tokens) -> View | None:
+def _per_pair(tensor: Tensor | None, x: Tokens) -> View | None:
     return None if tensor is None else _view(tensor.expand(*x.q.shape[:3], x.k.shape[2]))
 
 
@@ -131,7 +113,7 @@ def _precision() -> str:
     return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "tf32x3"
 
 
-def _tiling(is_forward: bool, x: _Tokens) -> _Tiling:
+def _tiling(is_forward: bool, x: Tokens) -> _Tiling:
     """The largest tile that ptxas fits in sm_90's registers with few spills or none.
 
     64 rows on 4 warps is the unit of Hopper's tensor cores, and keeps each row in one warp. A
@@ -146,7 +128,7 @@ def _tiling(is_forward: bool, x: _Tokens) -> _Tiling:
 
 
 def _launch(
-    kernel: Any, x: _Tokens, context: Context, seed: Tensor | None, own: Side, *arguments: Any
+    kernel: Any, x: Tokens, context: Context, seed: Tensor | None, own: Side, *arguments: Any
 ) -> None:
     """Run one program for each tile of `own`'s tokens in each head."""
     batch, heads, _, d = x.q.shape
