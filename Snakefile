@@ -1,7 +1,8 @@
 """preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md."""
 
 from geoaft.store import layout
-from geoaft.workflow.snakefile import JOB, PYTHON, Run, code_files, explain_stale_lock
+from geoaft.workflow import warm
+from geoaft.workflow.snakefile import JOB, PYTHON, WARM_JOB, Run, code_files, explain_stale_lock
 
 RUN = Run(config.get("study"))
 if workflow.is_main_process:

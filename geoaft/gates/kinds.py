@@ -36,14 +36,15 @@ def kinds_of_change(plan: Plan, store: Store) -> list[Kind]:
         for against, ladder in sorted(rule.against.items())
     ]
     adjusted = iter(holm([p for _, p in found if p is not None]))
-    kinds = []
-    for kind, p in found:
-        if p is not None:
-            kind = replace(kind, p_adjusted=(p := next(adjusted)))
-            if p > plan.protocol.statistics.alpha and kind.kind not in ("exact", "not run"):
-                kind = replace(kind, kind="inconclusive")
-        kinds.append(replace(kind, p_adjusted=None) if kind.kind == "exact" else kind)
-    return kinds
+    alpha = plan.protocol.statistics.alpha
+    return [row if p is None else _judged(row, next(adjusted), alpha) for row, p in found]
+
+
+def _judged(row: Kind, p_adjusted: float, alpha: float) -> Kind:
+    if row.kind in ("exact", "not run"):  # neither rests on a test
+        return row
+    kind = row.kind if p_adjusted <= alpha else "inconclusive"
+    return replace(row, kind=kind, p_adjusted=p_adjusted)
 
 
 def nearest_kind(

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from geoaft.errors import InputError
 from geoaft.methods.method import Method
 from geoaft.methods.stacking import stack
 from geoaft.tasks.task import Problem
@@ -50,9 +51,7 @@ class Fits:
         """A fit with any value that is not finite has diverged, and scores as it did untrained."""
         self.problem.settle(self.model)
         metrics, description = self._measure(split)
-        diverged = torch.zeros(len(self.rates), dtype=torch.bool)
-        for values in (*self.model.parameters(), *metrics.values(), *description.values()):
-            diverged |= ~values.reshape(len(diverged), -1).isfinite().all(1)
+        diverged = self._not_finite(metrics, description)
         if diverged.any():
             untrained = stack(self.starts)
             self.problem.settle(untrained)
@@ -61,7 +60,14 @@ class Fits:
                 rows = diverged.repeat_interleave(len(tensor) // len(diverged))
                 tensor[rows] = starts[name][rows]
             metrics, description = self._measure(split)
+            if self._not_finite(metrics, description).any():
+                raise InputError("even the unadapted model has no finite score; check this regime")
         return Outcome(metrics, description, diverged)
+
+    def _not_finite(self, *measured: dict[str, Tensor]) -> Tensor:
+        tensors = [*self.model.parameters(), *(t for each in measured for t in each.values())]
+        finite = [tensor.reshape(len(self.rates), -1).isfinite().all(1) for tensor in tensors]
+        return ~torch.stack(finite).all(0)
 
     def _measure(self, split: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         return self.problem.evaluate(self.model, split), self.problem.describe(self.model)

@@ -93,10 +93,10 @@ def main(job: str, *arguments: str) -> int:
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    finally:
+        sys.stdout.flush()
     return 0
 
 
 if __name__ == "__main__":
-    status = main(*sys.argv[1:])
-    sys.stdout.flush()
-    os._exit(status)  # results are on disk, and unloading torch would take another 0.3 s
+    os._exit(main(*sys.argv[1:]))  # results are on disk, and unloading libraries takes time

@@ -14,6 +14,7 @@ from geoaft.workflow.studies import FrozenStudy, select
 
 PYTHON = shlex.quote(sys.executable)
 JOB = f"{PYTHON} -m geoaft.workflow.jobs"
+WARM_JOB = f"{PYTHON} -m geoaft.workflow.warm"
 
 
 class Run:
@@ -21,7 +22,9 @@ class Run:
 
     def __init__(self, wanted: object) -> None:
         # Snakemake parses `--config study=a,b`, so it may arrive as a number or a list.
-        given = wanted if isinstance(wanted, list) else str(wanted or "").split(",")
+        given = (
+            wanted if isinstance(wanted, list) else str("" if wanted is None else wanted).split(",")
+        )
         self.names = [name for name in (str(name).strip() for name in given) if name]
         self.opened = False
 

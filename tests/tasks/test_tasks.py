@@ -133,3 +133,20 @@ def test_base_learns_the_temperature_that_every_method_gets():
     )
     assert torch.equal(learned.metrics["accuracy"], fixed.metrics["accuracy"])
     assert learned.metrics["log_loss"].mean() < fixed.metrics["log_loss"].mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *((kind, {}) for kind in registry.REGISTRY["method"] if kind != "base"),
+        *(("geoaft", {"family": name}) for name in registry.REGISTRY["family"]),
+        ("geoaft", {"family": "dynamic", "given": "neighbourhood"}),
+        ("router", {"compiled": True}),
+    ],
+    ids=str,
+)
+def test_every_method_and_family_learns_on_frozen_features(kind, options):
+    task = Prototype.parse({"data": "digits", "latent_dim": 8, "steps": 20, "temperature": False})
+    outcome, base = trained(task, kind, lr=0.03, **options), trained(task, "base")
+    assert not outcome.diverged.any()
+    assert outcome.metrics["log_loss"].mean() < base.metrics["log_loss"].mean()

@@ -116,3 +116,9 @@ def test_the_probe_sees_that_more_tokens_cost_more_memory():
         assert min(costs.values()) > 0
         peaks.append(costs["peak_memory_bytes"])
     assert peaks[1] > 8 * 64 * 64 * 4 > peaks[0]  # one batch of float32 scores
+
+
+def test_a_regime_that_gives_no_finite_score_fails_its_cell_with_a_message():
+    flat = TOY | {"teacher": {"family": "rational_quadratic", "length": 1e30}}
+    with pytest.raises(InputError, match="even the unadapted model has no finite score"):
+        Trainer(cell(study=small_study(regimes={"toy": flat}, gates={}))).run()

@@ -109,9 +109,11 @@ def test_after_kill_9_the_user_is_told_one_command_and_gets_the_same_numbers(fin
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
     record = open_study("small").cell_records["digits", "lora"]
     (crash := finished.root / "sitecustomize.py").write_text(
-        f"import os, sys\nif {record.name!r} in ' '.join(sys.orig_argv):\n    os.abort()\n"
+        "import os, sys\n"  # die just as the record would be written
+        f"sys.addaudithook(lambda event, x: event == 'open' and {record.name!r} in str(x[0])"
+        " and str(x[0]).endswith('.partial') and os.abort())\n"
     )
-    finished.snakemake(status=1)
+    assert "the job crashed, or was killed" in finished.snakemake(status=1)
     assert finished.gates()["verdict"].to_dict() == {
         "wins": "passed",
         "loses": "failed",

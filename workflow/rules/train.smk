@@ -1,3 +1,10 @@
+onstart:
+    if not workflow.non_local_exec and any(
+        job.name == "cell" for job in workflow.dag.needrun_jobs()
+    ):
+        warm.start()
+
+
 rule cell:
     """Search and final fits. The file's name holds the cell's identity, so it has no inputs."""
     output:
@@ -8,7 +15,7 @@ rule cell:
     message:
         "{wildcards.study}: training {wildcards.cell}"
     shell:
-        "{JOB} cell {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} cell {wildcards.study:q} {output:q} >{log:q} 2>&1"
 
 
 rule costs:
@@ -23,4 +30,4 @@ rule costs:
     message:
         "{wildcards.study}: measuring costs"
     shell:
-        "{JOB} costs {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} costs {wildcards.study:q} {output:q} >{log:q} 2>&1"

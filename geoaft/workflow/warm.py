@@ -1,0 +1,98 @@
+"""Cells that start with torch already loaded. Loading it takes as long as a small cell trains.
+
+For a local run, the Snakefile starts a server that loads the libraries, and none of GeoAFT's own
+training code. `python -m geoaft.workflow.warm JOB ...` hands it a job, which runs in a fork of its
+own, so a crash still takes one cell. Where there is no server, as on a cluster, the job runs here.
+"""
+
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import NoReturn
+
+_ADDRESS = "GEOAFT_WARM_SOCKET"
+
+
+def start() -> None:
+    """Start a server for the jobs of this process. It ends when this process does, however."""
+    import atexit
+    import shutil
+    import subprocess
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="geoaft-")  # only this user can reach the socket
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    address = f"{folder}/socket"
+    if sys.platform != "linux" or len(os.fsencode(address)) > 100:
+        return  # forking after torch loads is safe only on Linux, and a socket's path is short
+    lifeline, _held_until_exit = os.pipe()
+    with socket.create_server(address, family=socket.AF_UNIX, backlog=4096) as listener:
+        subprocess.Popen(
+            [sys.executable, "-c", f"import {__name__}; {__name__}.serve({listener.fileno()})"],
+            stdin=lifeline,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        )
+    os.environ[_ADDRESS] = address
+
+
+def serve(descriptor: int) -> None:
+    import select
+
+    gc.disable()
+    import numba
+    import pydantic.main  # noqa: F401
+    import torch  # noqa: F401
+
+    numba.njit(lambda: 0)()  # numba sets itself up at its first use
+    gc.freeze()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps each fork
+    listener = socket.socket(fileno=descriptor)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as connection:
+            if os.fork() == 0:
+                listener.close()
+                _run_for(connection)
+    os._exit(0)
+
+
+def _run_for(connection: socket.socket) -> NoReturn:
+    def stop_with_the_client() -> None:
+        connection.recv(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    message, (output, errors), _, _ = socket.recv_fds(connection, 65536, 2)
+    os.dup2(output, 1)
+    os.dup2(errors, 2)
+    threading.Thread(target=stop_with_the_client, daemon=True).start()
+    status = _run_here(os.fsdecode(message).split("\0"))
+    connection.sendall(bytes([status]))
+    os._exit(status)
+
+
+def _run_here(arguments: list[str]) -> int:
+    from geoaft.workflow.jobs import main
+
+    return main(*arguments)
+
+
+def _run(arguments: list[str]) -> int:
+    if _ADDRESS not in os.environ:
+        return _run_here(arguments)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(os.environ[_ADDRESS])
+        socket.send_fds(connection, [os.fsencode("\0".join(arguments))], [1, 2])
+        if status := connection.recv(1):
+            return status[0]
+    print("Error: the job crashed, or was killed", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    os._exit(_run(sys.argv[1:]))
