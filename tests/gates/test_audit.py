@@ -18,7 +18,7 @@ from geoaft.store import layout
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import read_record
 from geoaft.training.cell import Trainer
-from geoaft.workflow.auditing import audit_all
+from geoaft.workflow.auditing import audit_all, audit_folder
 from geoaft.workflow.publishing import publish
 from geoaft.workflow.studies import open_study
 from tests.projects import small_study
@@ -259,17 +259,17 @@ def test_publish_copies_sound_results_and_refuses_others(finished):
 
 
 @pytest.mark.parametrize(
-    "folder",
-    [
-        *layout.result_folders(REPOSITORY / "tests/fixtures"),
-        *layout.result_folders(REPOSITORY / layout.PUBLISHED),
-    ],
-    ids=lambda folder: folder.name,
+    "folder", layout.result_folders(REPOSITORY / "tests/fixtures"), ids=lambda path: path.name
 )
-def test_stored_results_of_every_format_open_are_sound_and_replay(folder):
-    assert not {
-        check: text for check, text in failures(folder, replay=2).items() if check != "numbers"
-    }
+def test_results_of_every_format_open_are_sound_and_replay(folder):
+    assert not failures(folder, replay=EVERY_FIT)
+
+
+@pytest.mark.parametrize(
+    "folder", layout.result_folders(REPOSITORY / layout.PUBLISHED), ids=lambda path: path.name
+)
+def test_published_results_are_sound(folder):
+    assert not [finding for finding in audit_folder(folder) if finding.problems]
 
 
 def test_a_later_format_is_refused_by_name(finished):
