@@ -1,4 +1,4 @@
-"""preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md."""
+# preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md.
 
 from geoaft.store import layout
 from geoaft.workflow import warm
