@@ -17,17 +17,13 @@ class Reproduction:
     largest_difference: float | None
     """Between two estimates, in their metric's own units."""
 
-    @property
-    def agrees(self) -> bool:
-        return self.same_protocol and not self.disagreements
-
     def __str__(self) -> str:
         if not self.same_protocol:
             return "not comparable with the published run, which followed another protocol"
         agreed = f"{self.verdicts - len(self.disagreements)} of {self.verdicts} verdicts agree"
         largest = self.largest_difference
         gap = "" if largest is None else f"; the largest difference in an estimate is {largest:.2g}"
-        outcome = "reproduced" if self.agrees else "not reproduced"
+        outcome = "not reproduced" if self.disagreements else "reproduced"
         return f"{outcome}: {agreed} with the published run{gap}"
 
 
