@@ -1,0 +1,49 @@
+"""A task's `data` option: a registered name, or the user's own file."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from geoaft import registry
+from geoaft.data.kinds import Dataset
+from geoaft.data.own import OwnData
+from geoaft.errors import InputError
+
+
+def _choose(value: object) -> str | OwnData:
+    """Pick the side of the union first, so that a fault is reported once."""
+    if isinstance(value, Mapping | OwnData):
+        return OwnData.parse(value)
+    if not isinstance(value, str):
+        raise InputError("expected a data set's name, or a block with `path: your file`")
+    try:
+        registry.locate("data set", value)
+    except InputError:
+        if PurePath(value).suffix or "/" in value:
+            raise InputError(f"for your own data, write `data: {{path: {value}}}`") from None
+        raise
+    return value
+
+
+Data = Annotated[str | OwnData, BeforeValidator(_choose)]
+
+
+def load(data: Data, home: Path) -> Dataset:
+    """The data, read once in a process unless its file changes. Callers must not alter it."""
+    if isinstance(data, str):
+        registered: Dataset = registry.load("data set", data)()
+        return registered
+    from geoaft.data.reading import read
+
+    return read(data, home)
+
+
+def name_of(data: Data) -> str:
+    """The key under which the data's hash is frozen."""
+    return data if isinstance(data, str) else data.path
+
+
+def components(data: Data) -> list[registry.Component]:
+    return [("data set", data)] if isinstance(data, str) else []

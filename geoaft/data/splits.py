@@ -1,0 +1,182 @@
+"""The one division of a data set into train, validation and test."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from geoaft.data.kinds import Dataset, Labelled, Rows, SplitName
+from geoaft.data.likeness import identities, size
+from geoaft.errors import InputError
+from geoaft.options import Options
+
+NAMES: tuple[SplitName, ...] = get_args(SplitName)
+Share = Annotated[float, Field(gt=0, lt=1)]
+Codes = NDArray[np.int64]
+"""By example. A split's code is its place in NAMES."""
+_TRAIN, _TEST, _DROPPED = 0, 2, -1
+
+
+@dataclass(frozen=True)
+class Division:
+    """Each split's rows, in the data's order."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
+    overlaps: int = 0
+    """How many texts or images were in more than one split, before the rule and the caps."""
+
+    def __getitem__(self, split: SplitName) -> Rows:
+        return {"train": self.train, "validation": self.validation, "test": self.test}[split]
+
+
+class Splits(Options):
+    """Shares of each class, drawn once from `split_seed`. No other seed moves an example."""
+
+    train: Share = 0.5
+    validation: Share = 0.2
+    test: Share = 0.3
+    split_seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
+    overlap: Literal["drop_earlier", "drop_later", "keep"] = "drop_earlier"
+    """What becomes of a text or image that is in two splits. The default leaves test whole."""
+    max_train: PositiveInt | None = None
+    max_validation: PositiveInt | None = None
+    max_test: Annotated[int, Field(ge=2)] | None = None
+
+    @model_validator(mode="after")
+    def _shares_make_a_whole(self) -> Self:
+        if abs((total := self.train + self.validation + self.test) - 1) > 1e-9:
+            raise InputError(f"train, validation and test must add up to 1, not {total:g}")
+        return self
+
+    def divide(self, data: Dataset) -> Division:
+        """Keep the splits that the data assigns, and draw the others from its training rows."""
+        labels = data.labels if isinstance(data, Labelled) else np.zeros(size(data), np.int64)
+        order = self._order(len(labels))
+        places, overlaps = self._separate(self._place(data, labels, order), identities(data))
+        caps = (self.max_train, self.max_validation, self.max_test)
+        train, validation, test = (
+            _subset(order[places[order] == place], labels, cap) for place, cap in enumerate(caps)
+        )
+        division = Division(train, validation, test, overlaps)
+        self._refuse_too_few(data, division)
+        return division
+
+    def divide_classes(self, count: int) -> Division:
+        """Whole classes in each split, so that test classes are novel."""
+        parts = np.split(self._order(count), _cuts(self._shares(), count))
+        for name, part in zip(NAMES, parts, strict=True):
+            if len(part) < 2:
+                raise InputError(
+                    f"{count} classes leave {len(part)} for {name}, and each split needs 2; "
+                    "raise that share or add classes",
+                    "splits",
+                )
+        return Division(np.sort(parts[0]), np.sort(parts[1]), np.sort(parts[2]))
+
+    def _shares(self) -> NDArray[np.float64]:
+        return np.array([self.train, self.validation, self.test])
+
+    def _order(self, count: int) -> Rows:
+        # NumPy keeps RandomState's stream fixed across releases, and Generator's not.
+        return np.random.RandomState(self.split_seed).permutation(count)
+
+    def _place(self, data: Dataset, labels: Codes, order: Rows) -> Codes:
+        places = np.zeros(len(labels), np.int64)
+        if data.assigned is not None:
+            for place, name in enumerate(NAMES):
+                places[data.assigned == name] = place
+        drawn = [place for place in range(3) if place == _TRAIN or place not in places]
+        shares = self._shares()[drawn]
+        if len(drawn) < 3:
+            shares /= shares.sum()
+        pool = order[places[order] == _TRAIN]
+        if data.groups is None:
+            for members in _by_class(pool, labels):
+                sizes = np.diff([0, *_cuts(shares, len(members)), len(members)])
+                places[members] = np.repeat(drawn, sizes)
+        else:
+            places[pool] = np.array(drawn)[_deal(data.groups[pool], labels[pool], shares)]
+        for place in drawn:
+            if len(absent := np.setdiff1d(labels[pool], labels[places == place])):
+                members = pool[labels[pool] == absent[0]]
+                raise InputError(_too_small(data, members, NAMES[place]), "splits")
+        return places
+
+    def _separate(self, places: Codes, same: Codes | None) -> tuple[Codes, int]:
+        if same is None:
+            return places, 0
+        first, last = np.full(len(same), _TEST), np.full(len(same), _TRAIN)
+        np.minimum.at(first, same, places)
+        np.maximum.at(last, same, places)
+        kept = {"drop_earlier": last[same], "drop_later": first[same], "keep": places}
+        return np.where(places == kept[self.overlap], places, _DROPPED), int((first < last).sum())
+
+    def _refuse_too_few(self, data: Dataset, division: Division) -> None:
+        once = f" once the {division.overlaps} that are in two splits are dropped"
+        once = once if division.overlaps and self.overlap != "keep" else ""
+        for name, least in zip(NAMES, (1, 1, 2), strict=True):
+            if (count := len(division[name])) < least:
+                raise InputError(
+                    f"{name} needs at least {least} of the examples and has {count}{once}; "
+                    "raise that share or add examples",
+                    "splits",
+                )
+        if not isinstance(data, Labelled):
+            return
+        if self.max_train is not None and self.max_train < len(data.classes):
+            problem = f"there are {len(data.classes)} classes, and each needs a training example"
+            raise InputError(f"{problem}; raise this", "splits", "max_train")
+        if len(absent := np.setdiff1d(data.labels, data.labels[division.train])):
+            problem = f"class {data.classes[absent[0]]!r} has no training example{once}"
+            raise InputError(f"{problem}; add some, or remove the class", "splits")
+
+
+def _cuts(shares: NDArray[np.float64], count: int) -> Rows:
+    return np.rint(np.cumsum(shares[:-1]) * count).astype(np.intp)
+
+
+def _by_class(rows: Rows, labels: Codes) -> list[Rows]:
+    """The rows of each class, in the order given."""
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
+
+
+def _deal(groups: Codes, labels: Codes, shares: NDArray[np.float64]) -> Codes:
+    """Each group in turn goes whole to the split that is least full of its classes."""
+    places = np.zeros(len(groups), np.int64)
+    held = np.zeros((len(shares), labels.max(initial=0) + 1))
+    totals = np.bincount(labels)
+    for members in sorted(_by_class(np.arange(len(groups)), groups), key=lambda rows: rows[0]):
+        own = labels[members]
+        fullness = (held[:, own] / totals[own] ** 2).sum(1) / shares
+        places[members] = place = fullness.argmin()
+        np.add.at(held[place], own, 1)
+    return places
+
+
+def _subset(rows: Rows, labels: Codes, cap: int | None) -> Rows:
+    """The first `cap` of shuffled rows, once classes take turns in proportion to their sizes."""
+    if cap is None or cap >= len(rows):
+        return np.sort(rows)
+    turn = np.zeros(len(labels))
+    for members in _by_class(rows, labels):
+        turn[members] = np.arange(len(members)) / len(members)
+    return np.sort(rows[np.argsort(turn[rows], kind="stable")[:cap]])
+
+
+def _too_small(data: Dataset, members: Rows, split: SplitName) -> str:
+    owner = "the data"
+    if isinstance(data, Labelled):
+        owner = f"class {data.classes[data.labels[members[0]]]!r}"
+    amount = _count(len(members), "example" if data.assigned is None else "training example")
+    if data.groups is not None:
+        amount += f" in {_count(len(np.unique(data.groups[members])), 'group')}"
+    return f"{owner} has {amount}, which leaves none for {split}; add more, or raise that share"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
