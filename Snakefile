@@ -1,12 +1,11 @@
 # preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md.
 
 from geoaft.store import layout
-from geoaft.workflow import warm
-from geoaft.workflow.snakefile import JOB, PYTHON, WARM_JOB, Run, code_files, explain_stale_lock
+from geoaft.workflow import scheduling
+from geoaft.workflow.snakefile import JOB, PYTHON, WARM_JOB, Run, code_files
 
-RUN = Run(config.get("study"))
-if workflow.is_main_process:
-    explain_stale_lock()
+RUN = Run(config)
+scheduling.explain_stale_lock(workflow)
 
 
 wildcard_constraints:
@@ -27,3 +26,4 @@ include: "workflow/rules/store.smk"
 include: "workflow/rules/gates.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/evidence.smk"
+include: "workflow/rules/hooks.smk"

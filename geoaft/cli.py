@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from geoaft.errors import InputError
+from geoaft.surroundings import Device
 
 if TYPE_CHECKING:
     from geoaft.protocol.plan import Plan
@@ -25,14 +26,25 @@ app = typer.Typer(
 File = Annotated[Path, typer.Argument(help="A preregistration, in YAML.")]
 
 
+def _available(device: Device) -> Device:
+    if device == "cuda":
+        from geoaft.workflow import gpus
+
+        gpus.count()
+    return device
+
+
+Where = Annotated[Device, typer.Option(help="Where to train.", callback=_available)]
+
+
 @app.command()
-def check(file: File) -> None:
+def check(file: File, device: Where = "cpu") -> None:
     """Validate a preregistration, and print its cells, budgets and a time estimate."""
     from geoaft.protocol.freezing import plan_of
     from geoaft.workflow.previews import show_check
 
     plan = plan_of(file)
-    show_check(file, plan)
+    show_check(file, plan, device)
     _warn(file, plan)
 
 
@@ -40,13 +52,14 @@ def check(file: File) -> None:
 def pilot(
     file: File,
     cores: Annotated[int, typer.Option(min=1, help="Cores to use.")] = os.cpu_count() or 1,
+    device: Where = "cpu",
 ) -> None:
     """Run the search on validation data only, and print each gate's power."""
     from geoaft.protocol.freezing import plan_of
     from geoaft.workflow.previews import show_pilot
 
     plan = plan_of(file)
-    show_pilot(plan, cores)
+    show_pilot(file, plan, cores, device)
     _warn(file, plan)
 
 
@@ -80,13 +93,14 @@ def audit(
     replay: Annotated[
         int, typer.Option(min=0, metavar="N", help="Retrain N sampled final fits of each study.")
     ] = 0,
+    device: Where = "cpu",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check results against their lock. Exits 0 if they are sound, even with failed gates."""
     from geoaft.workflow import terminal
     from geoaft.workflow.auditing import audit_all
 
-    findings = audit_all(folders or [], replay)
+    findings = audit_all(folders or [], replay, device)
     sound = not any(finding.problems for finding in findings)
     if as_json:
         print(json.dumps({"sound": sound, "checks": [asdict(each) for each in findings]}, indent=1))

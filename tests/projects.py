@@ -109,7 +109,7 @@ class Project:
         study = open_study("small")
         for path in study.cell_records.values():
             if not path.exists():
-                train_cell(study, path, print)
+                train_cell(study, path)
         if not study.cost_record.exists():
             probe_cells(study, study.cost_record)
         self.collect()

@@ -5,6 +5,7 @@ from pathlib import Path
 PREREGISTRATIONS = Path("preregistration")
 RESULTS = Path("results")
 PUBLISHED = RESULTS / "published"
+CACHE = RESULTS / ".cache"
 REPORT = Path("reports/index.html")
 
 LOCK, METRICS, GATES, MAP = "protocol.lock", "metrics.parquet", "gates.parquet", "map.parquet"

@@ -9,10 +9,11 @@ from geoaft.gates.results import Results, read_results
 from geoaft.protocol.frozen import open_frozen
 from geoaft.report.page import report_problems
 from geoaft.store import layout
+from geoaft.surroundings import Device
 from geoaft.workflow.studies import find
 
 
-def audit_all(folders: Sequence[Path], replay: int = 0) -> list[Finding]:
+def audit_all(folders: Sequence[Path], replay: int = 0, device: Device = "cpu") -> list[Finding]:
     """By default, every result folder of the current project, run or published."""
     folders = folders or [
         *layout.result_folders(layout.RESULTS),
@@ -20,14 +21,14 @@ def audit_all(folders: Sequence[Path], replay: int = 0) -> list[Finding]:
     ]
     if not folders:
         raise InputError("no results here; run `snakemake --cores N`, or name a result folder")
-    findings = [finding for folder in folders for finding in audit_folder(folder, replay)]
+    findings = [finding for folder in folders for finding in audit_folder(folder, replay, device)]
     for project in dict.fromkeys(filter(None, map(layout.project_of, folders))):
         if (project / layout.REPORT).exists():
             findings.append(Finding.of(layout.REPORT, "numbers", report_problems(project)))
     return findings
 
 
-def audit_folder(folder: Path, replay: int = 0) -> list[Finding]:
+def audit_folder(folder: Path, replay: int = 0, device: Device = "cpu") -> list[Finding]:
     try:
         results = read_results(folder)
     except InputError as error:
@@ -39,7 +40,7 @@ def audit_folder(folder: Path, replay: int = 0) -> list[Finding]:
     if replay:
         from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
 
-        findings.append(replay_fits(results, replay))
+        findings.append(replay_fits(results, replay, device))
     return findings
 
 

@@ -21,7 +21,9 @@ def study_code(plan: Plan) -> str:
 def collect(study: FrozenStudy) -> None:
     """Store every record that exists, beside a copy of the lock. A missing one leaves a gap."""
     plan = study.lock.current
-    records = [read_record(path) for path in study.records() if path.exists()]
+    finished = study.finished()
+    paths = [*finished.values(), study.costs_of(finished)]
+    records = [read_record(path) for path in paths if path.exists()]
     environments = {record.environment.model_dump_json(): record.environment for record in records}
     provenance = Provenance(
         study=study.lock.study,

@@ -7,26 +7,33 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from geoaft.errors import InputError
 from geoaft.store import layout
+from geoaft.surroundings import Device
 from geoaft.workflow.studies import open_study
 
 
-def cell(name: str, output: str) -> None:
+def prepare(device: Device, name: str, output: str) -> None:
+    from geoaft.workflow.running import prepare_regime
+
+    _imports_done()
+    prepare_regime(open_study(name), Path(output), device)
+
+
+def cell(device: Device, name: str, output: str) -> None:
     from geoaft.workflow.running import train_cell
 
     _imports_done()
-    train_cell(open_study(name), Path(output), partial(print, flush=True))
+    train_cell(open_study(name), Path(output), device)
 
 
-def costs(name: str, output: str) -> None:
+def costs(device: Device, name: str, output: str) -> None:
     from geoaft.workflow.running import probe_cells
 
     _imports_done()
-    probe_cells(open_study(name), Path(output))
+    probe_cells(open_study(name), Path(output), device)
 
 
 def store(name: str) -> None:
@@ -57,6 +64,17 @@ def report() -> None:
     print(f"Report: {layout.REPORT}")
 
 
+def salvage_costs(device: Device, *names: str) -> None:
+    """After a failed cell: probe the others. It is a job apart, since it may crash too."""
+    for name in names:
+        study = open_study(name)
+        finished = study.finished()
+        record = study.costs_of(finished)
+        if finished and record != study.cost_record and not record.exists():
+            print(f"{name}: measuring the costs of {len(finished)} finished cells", flush=True)
+            costs(device, name, str(record))
+
+
 def salvage(*names: str) -> None:
     """After a failed job: store and report what the other jobs made."""
     for name in names:
@@ -83,7 +101,17 @@ def _imports_done() -> None:
     gc.enable()
 
 
-JOBS: list[Callable[..., None]] = [cell, costs, store, gates, report, salvage, publish]
+JOBS: list[Callable[..., None]] = [
+    prepare,
+    cell,
+    costs,
+    store,
+    gates,
+    report,
+    salvage_costs,
+    salvage,
+    publish,
+]
 
 
 def main(job: str, *arguments: str) -> int:

@@ -1,23 +1,28 @@
 """What `geoaft check` and `geoaft pilot` print."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from geoaft.errors import InputError
+from geoaft.errors import InputError, under
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.lock import lock_path
 from geoaft.protocol.plan import Plan
 from geoaft.report import numbers
+from geoaft.store import layout
+from geoaft.surroundings import Device, Surroundings
 from geoaft.training.pilot import job_seconds
-from geoaft.workflow import terminal
+from geoaft.workflow import gpus, terminal
 
 _TIMED_CELLS = 12
 
 
-def show_check(file: Path, plan: Plan) -> None:
+def show_check(file: Path, plan: Plan, device: Device) -> None:
     protocol, pairs = plan.protocol, plan.pairs()
     seeds, trials = protocol.seeds, protocol.search.trials
     print(f"{file} is valid, and {_state(file)}")
@@ -46,8 +51,22 @@ def show_check(file: Path, plan: Plan) -> None:
     by_method = sorted(pairs, key=lambda pair: pair[::-1])
     sample = [plan.cell(*by_method[n * len(pairs) // count]) for n in range(count)]
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
-    minutes = fmean(map(job_seconds, sample)) * len(pairs) / jobs / 60
+    if device == "cuda":
+        jobs = min(jobs, gpus.count())
+    with _surroundings(file, device) as surroundings:
+        seconds = fmean(job_seconds(cell, surroundings) for cell in sample)
+    minutes = seconds * len(pairs) / jobs / 60
     print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {count} of the cells.")
+
+
+@contextmanager
+def _surroundings(file: Path, device: Device) -> Iterator[Surroundings]:
+    """Features go to the cache of the file's study folder, where its run will find them."""
+    with under(file=file), TemporaryDirectory() as temporary:
+        home = file.resolve().parent
+        in_project = home.name == layout.PREREGISTRATIONS.name
+        cache = home.parent / layout.CACHE if in_project else Path(temporary)
+        yield Surroundings(home=file.parent, cache=cache, device=device)
 
 
 def _state(file: Path) -> str:
@@ -59,15 +78,16 @@ def _state(file: Path) -> str:
         return "edited since it was frozen: it runs only after `geoaft amend`."
 
 
-def show_pilot(plan: Plan, cores: int) -> None:
+def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     from rich.console import Console
     from rich.progress import track
 
     from geoaft.gates.power import WANTED_POWER
     from geoaft.workflow.piloting import forecast, pilot_cells
 
-    cells = pilot_cells(plan, cores)
-    piloted = dict(track(cells, "Searching", len(plan.pairs()), console=Console(stderr=True)))
+    with _surroundings(file, device) as surroundings:
+        cells = pilot_cells(plan, cores, surroundings)
+        piloted = dict(track(cells, "Searching", len(plan.pairs()), console=Console(stderr=True)))
     rows = []
     for (regime, method), cell in piloted.items():
         planned, searched = plan.regimes[regime], plan.is_searched(regime, method)

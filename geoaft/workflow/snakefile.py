@@ -3,24 +3,36 @@
 import os
 import shlex
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, get_args
 
 import geoaft
 from geoaft.errors import InputError
 from geoaft.store import layout
+from geoaft.surroundings import Device
 from geoaft.workflow.studies import FrozenStudy, select
 
 PYTHON = shlex.quote(sys.executable)
 JOB = f"{PYTHON} -m geoaft.workflow.jobs"
 WARM_JOB = f"{PYTHON} -m geoaft.workflow.warm"
 
+Wildcards = Any
+
 
 class Run:
     """The chosen studies. They are opened on first use, so `report` and `audit` need none."""
 
-    def __init__(self, wanted: object) -> None:
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        wanted = config.get("study")
+        self.device: Device = config.get("device", "cpu")
+        with stopping():
+            if self.device not in get_args(Device):
+                problem = f"no device {self.device!r}; use {' or '.join(get_args(Device))}"
+                raise InputError(problem, "--config device")
+        self.gpus = int(self.device == "cuda")
         # Snakemake parses `--config study=a,b`, so it may arrive as a number or a list.
         given = (
             wanted if isinstance(wanted, list) else str("" if wanted is None else wanted).split(",")
@@ -30,15 +42,27 @@ class Run:
 
     @cached_property
     def studies(self) -> dict[str, FrozenStudy]:
-        try:
+        with stopping():
             studies = select(self.names)
-        except InputError as error:
-            _stop(error)
         self.opened = True
         return studies
 
     def study(self, name: str) -> FrozenStudy:
         return self.studies[name]
+
+    def threads(self, wildcards: Wildcards) -> int:
+        return self.study(wildcards.study).lock.current.protocol.repeatability.threads
+
+    def loads_model(self, wildcards: Wildcards) -> bool:
+        """A preparation loads its regime's model. Other jobs do so only to adapt its layers."""
+        study = self.study(wildcards.study)
+        regimes = study.lock.current.regimes
+        name = wildcards.get("regime") or wildcards.get("cell")
+        return any(
+            options.get("model") and ("layers" in options or wildcards.get("regime"))
+            for regime in ([study.pair_behind(name)[0]] if name else regimes)
+            for options in [regimes[regime].setting.options]
+        )
 
     def named_folders(self) -> list[Path]:
         """The named studies' result folders. No name, or `all`, leaves the audit its default."""
@@ -66,16 +90,11 @@ def code_files(package: str) -> list[Path]:
     return sorted(path for path in paths if path.suffix in (".py", ".html", ".css"))
 
 
-def _stop(error: InputError) -> NoReturn:
-    # Snakemake wraps whatever an input function raises, SystemExit too, in a traceback.
-    print(f"Error: {error}", file=sys.stderr, flush=True)
-    os._exit(1)
-
-
-def explain_stale_lock() -> None:
-    if "--unlock" not in sys.argv and any(Path(".snakemake/locks").glob("*")):
-        print(
-            "Another run holds this folder, or one was killed. If none is active, run: "
-            "snakemake --unlock",
-            file=sys.stderr,
-        )
+@contextmanager
+def stopping() -> Iterator[None]:
+    """Snakemake wraps whatever a Snakefile raises, SystemExit too, in a traceback."""
+    try:
+        yield
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        os._exit(1)

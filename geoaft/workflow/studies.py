@@ -12,9 +12,12 @@ from geoaft.protocol.cell import Cell
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.identity import cell_label, cell_name, code_digest
 from geoaft.protocol.lock import Lock, lock_path
-from geoaft.protocol.schema import Run
+from geoaft.protocol.schema import BASE, Run
 from geoaft.protocol.yaml_file import read_yaml
 from geoaft.store import layout
+
+Pair = tuple[str, str]
+"""A cell's regime and method."""
 
 
 @dataclass(frozen=True)
@@ -31,23 +34,61 @@ class FrozenStudy:
         return lock_path(self.file)
 
     @cached_property
-    def cell_records(self) -> dict[tuple[str, str], Path]:
+    def cell_records(self) -> dict[Pair, Path]:
         plan = self.lock.current
         names = {pair: cell_name(plan.cell(*pair)) for pair in plan.pairs()}
         return {pair: self.folder / "cells" / f"{name}.json" for pair, name in names.items()}
 
     @cached_property
+    def preparations(self) -> dict[str, Path]:
+        """The file that marks a regime as prepared, for each that has data or a model to fetch."""
+        identities = {
+            name: sha256([name, regime.setting.model_dump(mode="json")])[:16]
+            for name, regime in self.lock.current.regimes.items()
+            if regime.setting.data.hashes
+        }
+        return {
+            name: self.folder / "prepared" / f"{cell_label(name, '')}-{identity}"
+            for name, identity in identities.items()
+        }
+
+    @cached_property
     def cost_record(self) -> Path:
-        """All cells are probed side by side, so any new cell means a new probe."""
-        names = [path.name for path in self.cell_records.values()]
+        return self.costs_of(self.cell_records)
+
+    def costs_of(self, pairs: Iterable[Pair]) -> Path:
+        """Cells are probed side by side, so any new cell means a new probe."""
+        names = [self.cell_records[pair].name for pair in pairs]
         identity = sha256([names, code_digest("geoaft.training.probe")])
         return self.folder / "costs" / f"{identity[:16]}.json"
 
-    def cell_behind(self, record: Path) -> Cell:
-        plan, label = self.lock.current, record.stem.rpartition("-")[0]
+    def finished(self) -> dict[Pair, Path]:
+        return {pair: path for pair, path in self.cell_records.items() if path.exists()}
+
+    def awaited_by(self, name: str) -> list[Path]:
+        """A finished cell awaits nothing, or preparing for another would train it again."""
+        pair = self.pair_behind(name)
+        marker = self.preparations.get(pair[0])
+        return [marker] if marker and not self.cell_records[pair].exists() else []
+
+    def pair_behind(self, name: str) -> Pair:
+        """The cell that a record is named for, or one cell of a marker's regime."""
+        return self._pairs[name]
+
+    @cached_property
+    def _pairs(self) -> dict[str, Pair]:
+        markers = {path.name: (regime, BASE) for regime, path in self.preparations.items()}
+        return markers | {path.stem: pair for pair, path in self.cell_records.items()}
+
+    def cell_behind(self, name: str) -> Cell:
+        """As `pair_behind`, for one job: it hashes only the cells that may have this name."""
+        plan, label = self.lock.current, name.rpartition("-")[0]
         for cell in (plan.cell(*pair) for pair in plan.pairs() if cell_label(*pair) == label):
-            if cell_name(cell) == record.stem:
+            if cell_name(cell) == name:
                 return cell
+        for regime, marker in self.preparations.items():
+            if marker.name == name:
+                return plan.cell(regime, BASE)
         raise InputError("the code or the lock changed while the workflow ran; run it again")
 
     def records(self) -> list[Path]:

@@ -16,8 +16,12 @@ from typing import NoReturn
 _ADDRESS = "GEOAFT_WARM_SOCKET"
 
 
-def start() -> None:
-    """Start a server for the jobs of this process. It ends when this process does, however."""
+def start(device: str, with_models: bool) -> None:
+    """Start a server for the jobs of this process. It ends when this process does, however.
+
+    CUDA does not survive a fork, and importing transformers starts it wherever a GPU shows. So a
+    server for the CPU is shown no GPU, and one for CUDA leaves that import to its jobs.
+    """
     import atexit
     import shutil
     import subprocess
@@ -28,26 +32,48 @@ def start() -> None:
     address = f"{folder}/socket"
     if sys.platform != "linux" or len(os.fsencode(address)) > 100:
         return  # forking after torch loads is safe only on Linux, and a socket's path is short
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    if device == "cpu":
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    modules = _model_modules() if with_models and device == "cpu" else []
     lifeline, _held_until_exit = os.pipe()
     with socket.create_server(address, family=socket.AF_UNIX, backlog=4096) as listener:
+        call = f"import {__name__}; {__name__}.serve({listener.fileno()}, {modules})"
         subprocess.Popen(
-            [sys.executable, "-c", f"import {__name__}; {__name__}.serve({listener.fileno()})"],
+            [sys.executable, "-c", call],
             stdin=lifeline,
             stdout=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
-            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env=environment,
         )
     os.environ[_ADDRESS] = address
 
 
-def serve(descriptor: int) -> None:
+def _model_modules() -> list[str]:
+    from geoaft.models.architectures import ARCHITECTURES
+
+    automatic = ("modeling", "tokenization", "image_processing")
+    return [
+        "huggingface_hub.hf_api",
+        "peft",
+        *(f"transformers.models.auto.{part}_auto" for part in automatic),
+        *(f"transformers.models.{name}.modeling_{name}" for name in ARCHITECTURES),
+    ]
+
+
+def serve(descriptor: int, modules: list[str]) -> None:
     import select
+    from contextlib import suppress
+    from importlib import import_module
 
     gc.disable()
     import numba
     import pydantic.main  # noqa: F401
     import torch  # noqa: F401
 
+    for module in modules:
+        with suppress(ImportError):  # a job that needs it will say so
+            import_module(module)
     numba.njit(lambda: 0)()  # numba sets itself up at its first use
     gc.freeze()
     signal.signal(signal.SIGINT, signal.SIG_DFL)

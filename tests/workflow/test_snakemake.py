@@ -29,6 +29,20 @@ def trained(output):
     return set(re.findall(r"small: training (\S+)-[0-9a-f]{16}", output))
 
 
+def probed(project):
+    rows = project.results().store.rows.query("metric == 'wall_seconds'")
+    return set(zip(rows["regime"], rows["method"], strict=True))
+
+
+def crash_before_writing(project, path):
+    (hook := project.root / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        f"sys.addaudithook(lambda event, x: event == 'open' and {path.name!r} in str(x[0])"
+        " and str(x[0]).endswith('.partial') and os.abort())\n"
+    )
+    return hook
+
+
 @pytest.fixture
 def expected(finished):
     """The small study's quality metrics. Its folder is left frozen, with no results."""
@@ -42,7 +56,7 @@ def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expe
     output = finished.snakemake()
     assert len(trained(output)) == 6
     assert "small (this run): gates 2 passed, 1 failed" in output
-    assert len(list((finished.folder / "logs").iterdir())) == 6 + 3
+    assert len(list((finished.folder / "logs").iterdir())) == 6 + 4
     assert_same_bits(quality(finished), expected)
     assert "Nothing to be done" in finished.snakemake()
 
@@ -108,11 +122,7 @@ def test_after_kill_9_the_user_is_told_one_command_and_gets_the_same_numbers(fin
 
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
     record = open_study("small").cell_records["digits", "lora"]
-    (crash := finished.root / "sitecustomize.py").write_text(
-        "import os, sys\n"  # die just as the record would be written
-        f"sys.addaudithook(lambda event, x: event == 'open' and {record.name!r} in str(x[0])"
-        " and str(x[0]).endswith('.partial') and os.abort())\n"
-    )
+    crash = crash_before_writing(finished, record)
     assert "the job crashed, or was killed" in finished.snakemake(status=1)
     assert finished.gates()["verdict"].to_dict() == {
         "wins": "passed",
@@ -120,10 +130,33 @@ def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expect
         "real": "incomplete",
     }
     assert "1 incomplete" in finished.report.read_text()
+    assert probed(finished) == set(open_study("small").cell_records) - {("digits", "lora")}
     crash.unlink()
     assert trained(finished.snakemake()) == {"digits-lora"}
+    assert len(probed(finished)) == 6
     assert_same_bits(quality(finished), expected)
     assert "incomplete</b>" not in finished.report.read_text()
+
+
+def test_a_failed_preparation_holds_back_only_the_unfinished_cells_of_its_regime(finished):
+    study = open_study("small")
+    for regime in ("toy", "digits"):
+        study.cell_records[regime, "lora"].unlink()
+    crash_before_writing(finished, study.preparations["digits"])
+    output = finished.snakemake(status=1)
+    assert set(re.findall(r"preparing (\w+)", output)) == {"digits"}
+    assert trained(output) == {"toy-lora"}
+    assert probed(finished) == set(study.cell_records) - {("digits", "lora")}
+    assert "1 incomplete" in finished.report.read_text()
+
+
+def test_a_regime_whose_cells_are_done_is_not_prepared_and_a_device_retrains_nothing(finished):
+    open_study("small").cell_records["toy", "lora"].unlink()
+    output = finished.snakemake("--dry-run", "--config", "device=cuda")
+    assert trained(output) == {"toy-lora"}
+    assert "preparing" not in output
+    output = finished.snakemake("--config", "device=gpu", status=1)
+    assert output.endswith("Error: --config device: no device 'gpu'; use cpu or cuda\n")
 
 
 def test_a_write_that_runs_out_of_room_leaves_no_partial_file(finished):
@@ -133,7 +166,7 @@ def test_a_write_that_runs_out_of_room_leaves_no_partial_file(finished):
     record = open_study("small").cell_records["digits", "lora"]
     record.unlink()
     before = {path: path.read_bytes() for path in finished.folder.rglob("*.*")}
-    for job in (("cell", "small", record), ("store", "small"), ("gates", "small")):
+    for job in (("cell", "cpu", "small", record), ("store", "small"), ("gates", "small")):
         output = finished.call("geoaft.workflow.jobs", *job, status=1, preexec_fn=little_room)
         assert output.splitlines()[-1].startswith("Error: ")
         assert "Traceback" not in output

@@ -8,6 +8,9 @@ rule store:
     log:
         "results/{study}/logs/store.log",
     threads: 1
+    params:
+        # An undone edit brings back records that are older than the store.
+        identity=lambda wildcards: RUN.study(wildcards.study).cost_record.stem,
     message:
         "{wildcards.study}: storing metrics"
     shell:

@@ -1,21 +1,33 @@
-onstart:
-    if not workflow.non_local_exec and any(
-        job.name == "cell" for job in workflow.dag.needrun_jobs()
-    ):
-        warm.start()
+rule prepare:
+    """A regime's downloads and frozen features. Only cells that have to train ask for it."""
+    output:
+        temp("results/{study}/prepared/{regime}"),
+    log:
+        "results/{study}/logs/prepare-{regime}.log",
+    threads: RUN.threads
+    resources:
+        gpu=RUN.gpus,
+    message:
+        "{wildcards.study}: preparing {wildcards.regime}"
+    shell:
+        "{WARM_JOB} prepare {RUN.device} {wildcards.study:q} {output:q} >{log:q} 2>&1"
 
 
 rule cell:
-    """Search and final fits. The file's name holds the cell's identity, so it has no inputs."""
+    """Search and final fits. The file's name holds the cell's identity, so it is never stale."""
+    input:
+        lambda wildcards: scheduling.cell_inputs(workflow, RUN, wildcards),
     output:
         "results/{study}/cells/{cell}.json",
     log:
         "results/{study}/logs/{cell}.log",
-    threads: lambda wildcards: RUN.study(wildcards.study).lock.current.protocol.repeatability.threads
+    threads: RUN.threads
+    resources:
+        gpu=RUN.gpus,
     message:
         "{wildcards.study}: training {wildcards.cell}"
     shell:
-        "{WARM_JOB} cell {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} cell {RUN.device} {wildcards.study:q} {output:q} >{log:q} 2>&1"
 
 
 rule costs:
@@ -27,7 +39,9 @@ rule costs:
     log:
         "results/{study}/logs/costs-{identity}.log",
     threads: lambda _: workflow.cores
+    resources:
+        gpu=RUN.gpus,
     message:
         "{wildcards.study}: measuring costs"
     shell:
-        "{WARM_JOB} costs {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} costs {RUN.device} {wildcards.study:q} {output:q} >{log:q} 2>&1"

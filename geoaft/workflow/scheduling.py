@@ -1,0 +1,50 @@
+"""Where GeoAFT steers Snakemake itself. It is here, as a user's own profile would replace ours."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from snakemake.settings.enums import RerunTrigger
+
+from geoaft.workflow import gpus, warm
+from geoaft.workflow.snakefile import Run, Wildcards, stopping
+
+Workflow = Any
+"""Snakemake's `workflow`, which has few types."""
+
+
+def cell_inputs(workflow: Workflow, run: Run, wildcards: Wildcards) -> list[Path]:
+    """A finished cell's inputs are gone, which Snakemake would take as a reason to run it again.
+
+    So would a reworded rule. The settings that say so exist only once the DAG is being built.
+    """
+    workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME, RerunTrigger.PARAMS}
+    return run.study(wildcards.study).awaited_by(wildcards.cell)
+
+
+def explain_stale_lock(workflow: Workflow) -> None:
+    locked = workflow.is_main_process and any(Path(".snakemake/locks").glob("*"))
+    if locked and "--unlock" not in sys.argv:
+        print(
+            "Another run holds this folder, or one was killed. If none is active, run: "
+            "snakemake --unlock",
+            file=sys.stderr,
+        )
+
+
+def start_locally(workflow: Workflow, run: Run) -> None:
+    """Share out this machine's GPUs, and load what the jobs that have to run will import."""
+    jobs = [job for job in workflow.dag.needrun_jobs() if job.name in ("prepare", "cell", "costs")]
+    if workflow.non_local_exec or not jobs:
+        return
+    if run.device == "cuda":
+        with stopping():
+            count = gpus.count()
+        if "gpu" not in workflow.global_resources:
+            workflow.register_resource("gpu", count)
+    warm.start(run.device, any(run.loads_model(job.wildcards) for job in jobs))
+
+
+def ran_out_locally(workflow: Workflow) -> bool:
+    """Whether a failed run tried every job that it could, as against being interrupted."""
+    return workflow.local_exec and not (workflow.scheduler.running or workflow.scheduler.open_jobs)

@@ -1,0 +1,11 @@
+onstart:
+    scheduling.start_locally(workflow, RUN)
+
+
+onerror:
+    # A failed cell makes Snakemake skip the costs and the report, even with --keep-going.
+    if RUN.opened:
+        names = list(RUN.studies)
+        if scheduling.ran_out_locally(workflow):
+            shell("{WARM_JOB} salvage_costs {RUN.device} {names:q} || true")
+        shell("{JOB} salvage {names:q} || true")
