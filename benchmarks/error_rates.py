@@ -1,6 +1,6 @@
 """How often gates err when the truth lies exactly on the margin, through the real gate code.
 
-    python -m benchmarks.error_rates [--runs 20000]
+    python -m benchmarks.error_rates [--runs 20000] [--only-contrasts]
 
 The test suite runs the same scenarios with fewer runs.
 """
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.common import print_header, print_row
+from geoaft.gates.comparison import Comparison, contrast
 from geoaft.gates.decisions import Claim, decide, decide_map
 from geoaft.gates.statistics import paired
 
@@ -102,6 +103,39 @@ SCENARIOS = [
 ]
 
 
+def correlated(draw, correlation, spread=1.0):
+    """Two regimes that share some of their noise. The first has `spread` times the other's."""
+
+    def both(rng, seeds, mean):
+        shared, *own = (draw(rng, seeds, 0.0) for _ in range(3))
+        ours, theirs = (correlation**0.5 * shared + (1 - correlation) ** 0.5 * x for x in own)
+        return 0.05 + mean + spread * ours, 0.05 + theirs
+
+    return both
+
+
+def right_or_wrong_in_both(rng, seeds, mean, examples=540):
+    """Accuracy. An example is contested in both regimes or in neither, and leans the same way."""
+    contested, leaning = rng.random(examples) < 0.2, rng.uniform(0.2, 0.8, examples)
+    shares = (leaning + mean / 0.2 / 2, leaning)
+    draws = (rng.random((2, seeds, examples)) for _ in shares)
+    return [
+        ((ours < share).astype(float) - (theirs < 1 - share)) * contested
+        for share, (ours, theirs) in zip(shares, draws, strict=True)
+    ]
+
+
+_VARYING = effects(0.005, 0.05, 0.05)
+CONTRASTS = [
+    *(Scenario("redrawn", "normal, correlation 0.8", n, correlated(normal, 0.8)) for n in (5, 20)),
+    Scenario("redrawn", "heavy tails, independent", 20, correlated(heavy_tails, 0)),
+    Scenario("crossed", "correlation 0.8", 5, correlated(_VARYING, 0.8)),
+    Scenario("crossed", "correlation 0.5, one regime 3× as noisy", 5, correlated(_VARYING, 0.5, 3)),
+    Scenario("crossed", "accuracy, the same 20% contested", 5, right_or_wrong_in_both),
+    Scenario("redrawn", "skewed, one regime 3× as noisy", 20, correlated(skewed, 0.5, 3), False),
+]
+
+
 def verdicts(claims):
     return [each.verdict for each in decide([(c.p_value(), c.p_reversed()) for c in claims], ALPHA)]
 
@@ -110,7 +144,19 @@ def gate_errors(scenario, kind, runs, seed=0):
     """The shares of runs that pass, and that fail. On the boundary, either is an error."""
     rng = np.random.default_rng(seed)
     draws = (scenario.draw(rng, scenario.seeds, BOUNDARY[kind]) for _ in range(runs))
-    found = np.array([verdicts([Claim(kind, MARGIN, [paired(each)])])[0] for each in draws])
+    return _shares(kind, map(paired, draws))
+
+
+def contrast_errors(scenario, runs, seed=0):
+    """As `gate_errors`, where one regime's advantage exceeds the other's by exactly the margin."""
+    rng = np.random.default_rng(seed)
+    draws = (scenario.draw(rng, scenario.seeds, MARGIN) for _ in range(runs))
+    found = (contrast({"a": Comparison(scores=a), "b": Comparison(scores=b)}) for a, b in draws)
+    return _shares("regime_contrast", (each.difference for each in found))
+
+
+def _shares(kind, differences):
+    found = np.array([verdicts([Claim(kind, MARGIN, [each])])[0] for each in differences])
     return (found == "passed").mean(), (found == "failed").mean()
 
 
@@ -142,24 +188,46 @@ def ceiling(runs):
     return ALPHA + 3 * (ALPHA * (1 - ALPHA) / runs) ** 0.5
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20_000)
-    runs, promised = parser.parse_args().runs, []
-    gc.freeze()  # statsmodels collects garbage on every Holm correction
-    print(
-        f"{runs:,} runs each; false passes / false fails, in percent; ceiling {ceiling(runs):.2%}"
-    )
+def print_gates(runs):
+    """Print the tables, and return the rates that are promised to stay within alpha."""
+    promised = []
     print_header("Design", "Differences", "Seeds", "Superiority", "Non-inferiority", "Equivalence")
     for number, scenario in enumerate(SCENARIOS):
         rates = [gate_errors(scenario, kind, runs, [number, n]) for n, kind in enumerate(BOUNDARY)]
-        cells = (f"{100 * passed:.1f} / {100 * failed:.1f}" for passed, failed in rates)
-        print_row(scenario.design, scenario.noise, scenario.seeds, *cells)
+        print_row(scenario.design, scenario.noise, scenario.seeds, *map(_percent, rates))
         promised += [rate for pair in rates for rate in pair] * scenario.holds
     across = study_errors(runs)
     print_header("Any false pass", "Any false fail", "Any false cell of the map")
     print_row(*(f"{100 * rate:.1f}" for rate in across))
-    sys.exit(0 if max(*promised, *across) <= ceiling(runs) else "an error rate is above alpha")
+    return [*promised, *across]
+
+
+def print_contrasts(runs):
+    promised = []
+    print_header("Design", "The two regimes' differences", "Seeds", "Regime contrast")
+    for number, scenario in enumerate(CONTRASTS):
+        rates = contrast_errors(scenario, runs, number)
+        print_row(scenario.design, scenario.noise, scenario.seeds, _percent(rates))
+        promised += [*rates] * scenario.holds
+    return promised
+
+
+def _percent(rates):
+    return " / ".join(f"{100 * rate:.1f}" for rate in rates)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20_000)
+    parser.add_argument("--only-contrasts", action="store_true")
+    arguments = parser.parse_args()
+    runs = arguments.runs
+    gc.freeze()  # statsmodels collects garbage on every Holm correction
+    print(
+        f"{runs:,} runs each; false passes / false fails, in percent; ceiling {ceiling(runs):.2%}"
+    )
+    promised = ([] if arguments.only_contrasts else print_gates(runs)) + print_contrasts(runs)
+    sys.exit(0 if max(promised) <= ceiling(runs) else "an error rate is above alpha")
 
 
 if __name__ == "__main__":

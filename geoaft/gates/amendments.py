@@ -64,16 +64,16 @@ def original_verdicts(lock: Lock, store: Store) -> dict[GateKey, str]:
 
 
 def _terms(plan: Plan, regime: str, gate: Gate) -> object:
-    cells = [plan.cell(regime, name) for name in (gate.method, *gate.comparators)]
+    cells = [plan.cell(*pair) for pair in gate.pairs(regime)]
     return gate, plan.protocol.statistics, cells
 
 
 def _still_stored(then: Plan, now: Plan, regime: str, gate: Gate) -> bool:
     """Whether today's cells are the gate's old ones, at most with more final seeds."""
     return set(then.protocol.seeds.final) <= set(now.protocol.seeds.final) and all(
-        regime in now.regimes
-        and name in now.regimes[regime].parameters
-        and then.cell(regime, name).model_dump(exclude={"final_seeds"})
-        == now.cell(regime, name).model_dump(exclude={"final_seeds"})
-        for name in (gate.method, *gate.comparators)
+        where in now.regimes
+        and name in now.regimes[where].parameters
+        and then.cell(where, name).model_dump(exclude={"final_seeds"})
+        == now.cell(where, name).model_dump(exclude={"final_seeds"})
+        for where, name in gate.pairs(regime)
     )

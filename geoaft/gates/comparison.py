@@ -1,5 +1,6 @@
 """One method against one comparator, read from the store."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from geoaft.gates.statistics import Difference, Scores, paired
@@ -19,6 +20,14 @@ class Comparison:
     """Why the comparison may decide nothing."""
     nothing_learned: bool = False
     """Whether neither side beats `base` by more than the margin."""
+    scores: Scores | None = None
+    """The paired differences themselves, as (seeds,) or (seeds, examples)."""
+
+    @classmethod
+    def of(cls, scores: Scores, faults: list[str], nothing_learned: bool) -> "Comparison":
+        difference = paired(scores) if len(scores) > 1 else None
+        fault = "; ".join(faults) or None
+        return cls(float(scores.mean()), difference, fault, nothing_learned, scores)
 
     def interval(self, alpha: float) -> tuple[float | None, float | None]:
         return self.difference.interval(alpha) if self.difference else (None, None)
@@ -49,5 +58,14 @@ def compare(
         differences = differences.reshape(len(seeds), -1).mean(1)
     base = final_scores(plan, store, regime, BASE, metric)
     idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
-    difference = paired(differences) if len(seeds) > 1 else None
-    return Comparison(float(differences.mean()), difference, "; ".join(faults) or None, idle)
+    return Comparison.of(differences, faults, idle)
+
+
+def contrast(found: Mapping[str, Comparison]) -> Comparison:
+    """The advantage in the first of two paired regimes, less the advantage in the second."""
+    ours, theirs = found.values()
+    faults = [f"in {regime}, {each.fault}" for regime, each in found.items() if each.fault]
+    if ours.scores is None or theirs.scores is None:
+        return Comparison(fault="; ".join(faults))
+    idle = ours.nothing_learned and theirs.nothing_learned
+    return Comparison.of(ours.scores - theirs.scores, faults, idle)

@@ -13,7 +13,7 @@ METHOD_BETTER, COMPARATOR_BETTER = "geometry better", "comparator better"
 
 def boundaries(kind: GateKind, margin: float) -> tuple[float, float | None]:
     """The claim is that the difference lies above the first, and below the second if any."""
-    if kind == "superiority":
+    if kind in ("superiority", "regime_contrast"):
         return margin, None
     return -margin, margin if kind == "equivalence" else None
 

@@ -10,7 +10,6 @@ from geoaft.gates.comparison import Comparison, compare
 from geoaft.gates.decisions import decide_map, p_for
 from geoaft.gates.verdicts import Evidence, gather, judge
 from geoaft.protocol.lock import Lock
-from geoaft.protocol.schema import BASE
 from geoaft.store.metrics import Store
 
 
@@ -71,14 +70,10 @@ def map_table(lock: Lock, store: Store) -> pa.Table:
     """A row per regime and comparator. With no `map` block, each method against `base`."""
     plan = lock.current
     rule, alpha = plan.protocol.map, plan.protocol.statistics.alpha
-    if rule:
-        pairs = [(rule.method, comparator) for comparator in rule.comparators]
-    else:
-        pairs = [(method, BASE) for method in plan.methods if method != BASE]
     rows, cells = [], []
     for name, regime in plan.regimes.items():
         margin = plan.map_margin(name)
-        for method, comparator in pairs:
+        for method, comparator in plan.map_pairs():
             found = compare(
                 plan, store, name, regime.main_metric, (method, comparator), margin or 0
             )

@@ -1,8 +1,9 @@
 """The verdicts of one version of a protocol."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
-from geoaft.gates.comparison import Comparison, compare
+from geoaft.gates.comparison import Comparison, compare, contrast
 from geoaft.gates.decisions import Claim, Decision, decide
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
@@ -24,27 +25,33 @@ class Evidence:
 
 
 def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
-    comparisons = {
-        name: compare(plan, store, regime, str(gate.metric), (gate.method, name), gate.margin)
-        for name in gate.comparators
-    }
+    comparisons = {name: _compare(plan, store, regime, gate, name) for name in gate.comparators}
     faults = [each.fault for each in comparisons.values() if each.fault]
     differences = [each.difference for each in comparisons.values() if each.difference]
-    sides = (gate.method, *gate.comparators)
-    counts = [store.cost(regime, side, "trainable_parameters") for side in sides]
-    known = [count for count in counts if count is not None]
+    counts = {pair: store.cost(*pair, "trainable_parameters") for pair in gate.pairs(regime)}
+    known = {pair: count for pair, count in counts.items() if count is not None}
     if len(differences) < len(comparisons) or len(known) < len(counts):
         note = "; ".join(dict.fromkeys(faults)) or "a parameter count is missing"
         return Evidence(comparisons, None, "incomplete", note)
-    faults += [
-        f"{gate.method} has {known[0]:,.0f} parameters to {name}'s {count:,.0f}, "
-        f"past the ratio of {gate.max_parameter_ratio}"
-        for name, count in zip(gate.comparators, known[1:], strict=True)
-        if not gate.within_budget(known[0], count)
-    ]
+    for where, name in product(gate.regimes(regime), gate.comparators):
+        ours, theirs = known[where, gate.method], known[where, name]
+        if not gate.within_budget(ours, theirs):
+            faults.append(
+                f"{f'in {where}, ' if gate.reference else ''}{gate.method} has {ours:,.0f} "
+                f"parameters to {name}'s {theirs:,.0f}, "
+                f"past the ratio of {gate.max_parameter_ratio}"
+            )
     if faults:
         return Evidence(comparisons, None, "invalid", "; ".join(dict.fromkeys(faults)))
     return Evidence(comparisons, Claim(gate.kind, gate.margin, differences))
+
+
+def _compare(plan: Plan, store: Store, regime: str, gate: Gate, comparator: str) -> Comparison:
+    found = {
+        where: compare(plan, store, where, str(gate.metric), (gate.method, comparator), gate.margin)
+        for where in gate.regimes(regime)
+    }
+    return contrast(found) if gate.reference else found[regime]
 
 
 def judge(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.options import Options
 from geoaft.registry import Component
@@ -16,6 +17,25 @@ class Setting(Options):
     """The regime's name before its sweep. It seeds the random streams."""
     data: DataFacts
     uses: tuple[Component, ...]
+
+    def changed_data(self, today: DataFacts) -> list[str]:
+        """What is no longer as it was frozen. A lock with no digest vouches only for the rest."""
+        then, now = self.data.hashes, today.hashes
+        if names := [repr(name) for name in sorted(then | now) if then.get(name) != now.get(name)]:
+            return names
+        same = today == self.data or (
+            self.data.test_digest is None and today.test_examples == self.data.test_examples
+        )
+        return [] if same else ["the split into training, validation and test"]
+
+    def check_data(self, today: DataFacts) -> None:
+        if changed := self.changed_data(today):
+            raise InputError(
+                f"its data has changed since it was frozen ({', '.join(changed)}); "
+                "restore the data, or run `geoaft amend`",
+                "regimes",
+                self.stem,
+            )
 
 
 class Grid(Options):

@@ -11,8 +11,8 @@ _DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a bl
 def keep_wording(plan: Plan, frozen: Plan) -> Plan:
     """`plan`, with the frozen wording of each method and regime that still means the same.
 
-    An option added since would otherwise be a difference: it would mark gates as amended, and
-    train cells again.
+    An option or a fact about the data that was added since would otherwise be a difference: it
+    would mark gates as amended, and train cells again.
     """
     new, old = plan.model_dump(mode="json"), frozen.model_dump(mode="json")
     for name, grid in plan.methods.items():
@@ -33,6 +33,8 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
             and now.options == _today("task", then.task, then.options)
         ):
             new["regimes"][name]["setting"]["options"] = then.options
+            if not then.changed_data(now.data):
+                new["regimes"][name]["setting"]["data"] = old["regimes"][name]["setting"]["data"]
             kept.add(name)
     for stem, entry in new["protocol"]["regimes"].items():
         if plan.named(stem) == frozen.named(stem) and kept.issuperset(plan.named(stem)):

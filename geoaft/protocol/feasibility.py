@@ -1,9 +1,11 @@
 """Refusing claims that could not be tested, or could not pass, whatever the data."""
 
 import math
+from itertools import chain, product
 
 from geoaft.errors import InputError, under, unknown
 from geoaft.protocol.plan import Plan, Regime
+from geoaft.protocol.schema import Gate
 
 MIN_SEEDS = {"redrawn": 2, "crossed": 5}
 """Below these, a design's test has no variance to use, or does not hold its error rate."""
@@ -12,10 +14,12 @@ MIN_SEEDS = {"redrawn": 2, "crossed": 5}
 def check_claims(plan: Plan) -> None:
     for name, gate in plan.protocol.gates.items():
         with under("gates", name):
-            if not (regimes := plan.named(gate.regime)):
+            if gate.reference:
+                _check_contrast(plan, gate, gate.reference)
+            elif not plan.named(gate.regime):
                 known = {*plan.protocol.regimes, *plan.regimes}
                 raise InputError(unknown("regime", gate.regime, known), "regime")
-            for regime in regimes:
+            for regime in chain.from_iterable(map(gate.regimes, plan.named(gate.regime))):
                 for method in (gate.method, *gate.comparators):
                     if method not in plan.regimes[regime].parameters:
                         raise InputError(
@@ -29,6 +33,35 @@ def check_claims(plan: Plan) -> None:
                 _check_seeds(plan, regime)
     _check_sign_test(plan)
     _check_exactness_is_measured(plan)
+
+
+def _check_contrast(plan: Plan, gate: Gate, reference: str) -> None:
+    """Scores can be subtracted only where they are paired by seed and by example."""
+    for key, name in (("regime", gate.regime), ("reference", reference)):
+        if name not in plan.regimes:
+            swept = plan.named(name)
+            raise InputError(
+                f"{name!r} is a whole sweep; name one of its regimes, such as {swept[0]!r}"
+                if swept
+                else unknown("regime", name, plan.regimes),
+                key,
+            )
+    ours, theirs = plan.regimes[gate.regime], plan.regimes[reference]
+    both, metric = f"{gate.regime!r} and {reference!r}", str(gate.metric)
+    if gate.regime == reference:
+        raise InputError(f"{reference!r} is the gate's own regime; name another", "reference")
+    if ours.setting.stem != theirs.setting.stem:
+        raise InputError(
+            f"{both} are not in one sweep, so their seeds are not paired; use `sweep`", "reference"
+        )
+    if ours.metrics.get(metric) != theirs.metrics.get(metric):
+        raise InputError(f"{both} do not both measure {metric!r}; choose another", "metric")
+    if not ours.is_paired_with(theirs):
+        raise InputError(
+            f"{both} are not known to be tested on the same examples; "
+            "contrast regimes that share their data and splits",
+            "reference",
+        )
 
 
 def _check_metric(regime: Regime, metric: str) -> None:
@@ -80,9 +113,9 @@ def _check_sign_test(plan: Plan) -> None:
 def budget_warnings(plan: Plan) -> list[str]:
     """Gates that some choice of trials would make invalid."""
     warnings = []
-    for (name, regime), gate in plan.gates().items():
-        counts = plan.regimes[regime].parameters
-        for comparator in gate.comparators:
+    for (name, stands_in), gate in plan.gates().items():
+        for regime, comparator in product(gate.regimes(stands_in), gate.comparators):
+            counts = plan.regimes[regime].parameters
             most, least = max(counts[gate.method]), min(counts[comparator])
             if not gate.within_budget(most, least):
                 warnings.append(

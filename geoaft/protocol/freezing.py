@@ -9,24 +9,59 @@ from typing import Any
 from geoaft import files
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
+from geoaft.protocol.cell import Setting
 from geoaft.protocol.continuity import keep_defaults, keep_wording
 from geoaft.protocol.difference import difference
 from geoaft.protocol.frozen import edits, read_source
-from geoaft.protocol.lock import FORMAT, Lock, lock_path, read_document, read_lock, registered, seal
+from geoaft.protocol.lock import (
+    FORMAT,
+    Lock,
+    Revision,
+    lock_path,
+    read_document,
+    read_lock,
+    registered,
+    seal,
+)
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.resolve import resolve
 from geoaft.protocol.yaml_file import read_yaml
+from geoaft.surroundings import Surroundings
 
 
 def plan_of(path: Path) -> Plan:
     """The file's plan. If it has a lock, what the file does not change stays as it was frozen."""
-    source = read_yaml(path)
-    frozen = read_lock(lock_path(path)).current if lock_path(path).exists() else None
+    frozen = _frozen(path)
+    plan = _resolved(path, frozen)
+    with under(file=path):
+        for then, now in _unedited(frozen, plan) if frozen else ():
+            then.check_data(now.data)
+    return plan
+
+
+def surroundings_of(path: Path, plan: Plan | None) -> Surroundings:
+    """The file's folder, with Hub models pinned as a plan found them."""
+    return Surroundings(home=path.parent, revisions=plan.hashes() if plan else {})
+
+
+def _frozen(path: Path) -> Revision | None:
+    return read_lock(lock_path(path)).current if lock_path(path).exists() else None
+
+
+def _resolved(path: Path, frozen: Revision | None) -> Plan:
+    source, surroundings = read_yaml(path), surroundings_of(path, frozen)
     with under(file=path):
         if frozen is None:
-            return resolve(source)
+            return resolve(source, surroundings)
         kept = keep_defaults(source, frozen.source, frozen.protocol.model_dump(mode="json"))
-        return keep_wording(resolve(kept), frozen)
+        return keep_wording(resolve(kept, surroundings), frozen)
+
+
+def _unedited(frozen: Plan, plan: Plan) -> list[tuple[Setting, Setting]]:
+    """The frozen setting and today's, of each regime whose task and options are the same."""
+    shared = [name for name in plan.regimes if name in frozen.regimes]
+    pairs = ((frozen.regimes[name].setting, plan.regimes[name].setting) for name in shared)
+    return [(a, b) for a, b in pairs if (a.task, a.options) == (b.task, b.options)]
 
 
 def freeze(path: Path) -> Lock:
@@ -46,7 +81,7 @@ def freeze(path: Path) -> Lock:
 
 def amend(path: Path, reason: str) -> Lock:
     """Append the file's changes, and the reason for them, to its lock."""
-    plan = plan_of(path)
+    plan = _resolved(path, _frozen(path))
     with under(file=path):
         if not reason.strip():
             raise InputError("an amendment needs a reason; give one with --reason")
@@ -60,6 +95,7 @@ def amend(path: Path, reason: str) -> Lock:
                 f"was frozen as {current.study!r}; a new name needs a new file", "study"
             )
         same = registered(revisions[-1]) == registered(plan.model_dump(mode="json"))
+        same &= all(then.data == now.data for then, now in _unedited(current.current, plan))
         if same and not edits(read_source(path), current.current):
             raise InputError("nothing has changed since it was frozen; edit it first")
     return _append(path, revisions, plan, reason.strip())

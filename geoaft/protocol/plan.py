@@ -1,14 +1,20 @@
 """What tasks and methods answered about a protocol, so that later stages need not load them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from geoaft.measures import Design, Metric
 from geoaft.options import Options
 from geoaft.protocol.cell import Cell, Grid, Setting
-from geoaft.protocol.schema import Gate, Protocol
+from geoaft.protocol.schema import BASE, Gate, Protocol
 
 GateKey = tuple[str, str]
 """A gate's name and its regime. A gate on a swept regime stands once for each value."""
+
+
+def regime_name(stem: str, choice: Mapping[str, Any]) -> str:
+    """Such as `digits:latent_dim=4`, for one combination of a sweep."""
+    return ":".join([stem, *(f"{key}={choice[key]}" for key in sorted(choice))])
 
 
 class Regime(Options):
@@ -18,6 +24,18 @@ class Regime(Options):
     main_metric: str
     parameters: dict[str, tuple[int, ...]]
     """Trainable parameters, by trial, of each method that runs here."""
+
+    def is_paired_with(self, other: "Regime") -> bool:
+        """Whether two regimes of a sweep have scores that match, one for one."""
+        if "redrawn" in (self.design, other.design):
+            return self.design == other.design
+        ours, theirs = self.setting, other.setting
+        if ours.data.test_digest and theirs.data.test_digest:
+            return ours.data.test_digest == theirs.data.test_digest
+        # Early locks hold no digest. In their one crossed task, these two options fix the test set.
+        return ours.task == "prototype" and all(
+            ours.options[key] == theirs.options[key] for key in ("data", "splits")
+        )
 
 
 class Plan(Options):
@@ -49,6 +67,16 @@ class Plan(Options):
     def gates(self) -> dict[GateKey, Gate]:
         gates = sorted(self.protocol.gates.items())
         return {(name, regime): gate for name, gate in gates for regime in self.named(gate.regime)}
+
+    def hashes(self) -> dict[str, str]:
+        """Of every data set and local model, with the commit of every Hub model."""
+        return {k: v for r in self.regimes.values() for k, v in r.setting.data.hashes.items()}
+
+    def map_pairs(self) -> list[tuple[str, str]]:
+        """The map's method and comparators. With no `map` block, each method and `base`."""
+        if rule := self.protocol.map:
+            return [(rule.method, comparator) for comparator in rule.comparators]
+        return [(method, BASE) for method in self.methods if method != BASE]
 
     def map_margin(self, regime: str) -> float | None:
         if self.protocol.map is None:

@@ -11,7 +11,7 @@ from geoaft.methods.method import Method
 from geoaft.protocol import variants
 from geoaft.protocol.cell import Grid, Setting
 from geoaft.protocol.feasibility import check_claims
-from geoaft.protocol.plan import Plan, Regime
+from geoaft.protocol.plan import Plan, Regime, regime_name
 from geoaft.protocol.schema import (
     BASE,
     MAX_CELLS,
@@ -21,10 +21,11 @@ from geoaft.protocol.schema import (
     RegimeEntry,
 )
 from geoaft.protocol.variants import Variants
+from geoaft.surroundings import Surroundings
 from geoaft.tasks.task import Task
 
 
-def resolve(source: Mapping[str, Any]) -> Plan:
+def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None) -> Plan:
     """Validate everything, and fill in every default."""
     written = Preregistration.parse(source)
     entries = {BASE: MethodEntry(kind=BASE)} | written.methods
@@ -41,16 +42,18 @@ def resolve(source: Mapping[str, Any]) -> Plan:
         with under("methods", name):
             methods[name] = trials = _trials(entry, written.search.trials)
         filled["methods"][name] = trials.fixed() | {"kind": entry.kind, "grid": trials.axes()}
+    shapes = {name: _shapes(trials.items) for name, trials in methods.items()}
     regimes: dict[str, Regime] = {}
     for stem, regime in sorted(written.regimes.items()):
         with under("regimes", stem):
             tasks = _tasks(regime)
             for task, choice in zip(tasks.items, tasks.choices, strict=True):
-                name = ":".join([stem, *(f"{key}={value}" for key, value in choice.items())])
+                name = regime_name(stem, choice)
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
+                placed = task.within(surroundings or Surroundings())
                 regimes[name] = _regime(
-                    stem, regime.task, task, {m: methods[m] for m in running[stem]}
+                    stem, regime.task, placed, {m: shapes[m] for m in running[stem]}
                 )
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
@@ -100,7 +103,13 @@ def _grid(kind: str, trials: list[Method]) -> Grid:
     )
 
 
-def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, Variants[Method]]) -> Regime:
+def _shapes(trials: list[Method]) -> list[Method]:
+    """For each trial, the first one that builds the same module, so that it is counted once."""
+    first: dict[str, Method] = {}
+    return [first.setdefault(trial.beyond_start(), trial) for trial in trials]
+
+
+def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, list[Method]]) -> Regime:
     setting = Setting(
         task=kind,
         options=task.model_dump(mode="json"),
@@ -109,11 +118,11 @@ def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, Variants[Met
         uses=(("task", kind), *task.components()),
     )
     parameters = {}
-    for name, trials in methods.items():
-        shapes = {trial.beyond_start(): trial for trial in trials.items}
+    for name, shapes in methods.items():
+        distinct = {id(shape): shape for shape in shapes}
         with under(f"with method {name}"):
-            counts = {shape: task.trainable_parameters(trial) for shape, trial in shapes.items()}
-        parameters[name] = tuple(counts[trial.beyond_start()] for trial in trials.items)
+            counts = {key: task.trainable_parameters(shape) for key, shape in distinct.items()}
+        parameters[name] = tuple(counts[id(shape)] for shape in shapes)
     return Regime(
         setting=setting,
         design=task.design,

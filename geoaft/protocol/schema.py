@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -18,7 +19,12 @@ MAX_SEEDS = 1000
 MAX_TRIALS = 256
 
 Run = Literal["default", "on_request", "by_name"]
-GateKind = Literal["superiority", "non_inferiority", "equivalence"]
+GateKind = Literal["superiority", "non_inferiority", "equivalence", "regime_contrast"]
+
+
+def _unused(value: Any) -> bool:
+    """A key that joined format 1 later is written only where it is used, so it moves no hash."""
+    return not value
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -145,6 +151,8 @@ class MapRule(Comparison):
 class Gate(Comparison):
     kind: GateKind
     regime: str
+    reference: str | None = Field(default=None, exclude_if=_unused)
+    """In a `regime_contrast`, the regime where the method's advantage is claimed to be smaller."""
     metric: str | None = None
     """By default, the task's main metric."""
     margin: Annotated[float, Field(ge=0)]
@@ -158,7 +166,19 @@ class Gate(Comparison):
             raise InputError(
                 "no data can show equivalence within 0; give a positive margin", "margin"
             )
+        if self.kind == "regime_contrast" and not self.reference:
+            raise InputError("a regime_contrast needs the regime to contrast with", "reference")
+        if self.kind != "regime_contrast" and self.reference is not None:
+            raise InputError("only `kind: regime_contrast` takes this key; remove it", "reference")
         return self
+
+    def regimes(self, regime: str) -> tuple[str, ...]:
+        """The regimes that the gate reads, where it stands in `regime`."""
+        return (regime, self.reference) if self.reference else (regime,)
+
+    def pairs(self, regime: str) -> list[tuple[str, str]]:
+        """The regime and method of each cell that it reads there."""
+        return list(product(self.regimes(regime), (self.method, *self.comparators)))
 
     def within_budget(self, parameters: float, comparators_parameters: float) -> bool:
         ratio = self.max_parameter_ratio

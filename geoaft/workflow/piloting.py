@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from multiprocessing import get_context
 
 import numpy as np
 
+from geoaft.errors import InputError
 from geoaft.gates.power import Power, gate_power
 from geoaft.gates.statistics import Scores
 from geoaft.protocol.plan import GateKey, Plan
+from geoaft.protocol.schema import Gate
+from geoaft.surroundings import Surroundings
 from geoaft.training.pilot import Piloted, pilot_cell
 
 
@@ -21,29 +25,48 @@ class GateForecast:
     """None where one search seed cannot show how seeds vary."""
 
 
-def pilot_cells(plan: Plan, cores: int) -> Iterator[tuple[tuple[str, str], Piloted]]:
+def pilot_cells(
+    plan: Plan, cores: int, surroundings: Surroundings
+) -> Iterator[tuple[tuple[str, str], Piloted]]:
     cells = [plan.cell(*pair) for pair in plan.pairs()]
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        yield from zip(plan.pairs(), pool.map(pilot_cell, cells), strict=True)
+        yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(surroundings)), strict=True)
 
 
 def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKey, GateForecast]:
     """Power at the strictest level that Holm could ask of a gate."""
     forecasts, gates = {}, plan.gates()
     for (name, regime), gate in gates.items():
-        planned, metric = plan.regimes[regime], str(gate.metric)
-        scores: list[Scores] = [
-            planned.metrics[metric].sign * np.array(piloted[regime, side].scores[metric])
-            for side in (gate.method, *gate.comparators)
-        ]
-        differences = [scores[0] - other for other in scores[1:]]
-        examples = planned.setting.data.test_examples
-        if planned.design == "redrawn":
-            examples, differences = None, [d.reshape(len(d), -1).mean(1) for d in differences]
+        planned, differences = plan.regimes[regime], _advantages(plan, piloted, regime, gate)
+        if gate.reference:
+            others = _advantages(plan, piloted, gate.reference, gate)
+            if others.shape != differences.shape:
+                raise InputError(
+                    f"{regime!r} and {gate.reference!r} are validated on different examples, "
+                    "so a pilot cannot pair them",
+                    "gates",
+                    name,
+                )
+            differences = differences - others
+        examples = planned.setting.data.test_examples if planned.design == "crossed" else None
         power = None
         if examples or len(plan.protocol.seeds.search) > 1:
             level = plan.protocol.statistics.alpha / len(gates)
-            power = gate_power(gate, differences, len(plan.protocol.seeds.final), examples, level)
+            power = gate_power(
+                gate, [*differences], len(plan.protocol.seeds.final), examples, level
+            )
         forecasts[name, regime] = GateForecast(min(float(d.mean()) for d in differences), power)
     return forecasts
+
+
+def _advantages(
+    plan: Plan, piloted: dict[tuple[str, str], Piloted], regime: str, gate: Gate
+) -> Scores:
+    """(comparators, seeds), with examples last in a crossed design."""
+    planned, metric = plan.regimes[regime], str(gate.metric)
+    sides = [piloted[regime, side].scores[metric] for side in (gate.method, *gate.comparators)]
+    scores: Scores = planned.metrics[metric].sign * np.array(sides)
+    if planned.design == "redrawn":
+        scores = scores.reshape(*scores.shape[:2], -1).mean(2)
+    return scores[:1] - scores[1:]

@@ -7,9 +7,12 @@ import pytest
 from benchmarks.common import REPOSITORY
 from geoaft import registry
 from geoaft.errors import InputError
+from geoaft.gates.amendments import touched
+from geoaft.measures import DataFacts
 from geoaft.methods.lora import LoRA
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
+from geoaft.tasks.synthetic import Synthetic
 from geoaft.workflow.studies import open_study, preregistrations, select
 from tests.projects import TOY, gate, small_study
 
@@ -191,3 +194,53 @@ def test_options_added_since_freezing_are_no_part_of_an_amendment(path, tmp_path
     *_, before, after = amend(copy, "a test").revisions
     assert {change.key[-1] for change in after.changes} == {"margin"}
     assert all(after.cell(*pair) == before.cell(*pair) for pair in before.pairs())
+
+
+@pytest.fixture
+def facts(monkeypatch):
+    """What the synthetic task says of its data, for a test to change."""
+    said = {"hashes": {"table.csv": "a" * 64}}
+    monkeypatch.setattr(Synthetic, "facts", lambda _: DataFacts(**said))
+    return said
+
+
+def toy_study(**changes):
+    return small_study(regimes={"toy": TOY}, gates={"wins": gate()}, **changes)
+
+
+def test_facts_recorded_only_since_freezing_are_no_part_of_an_amendment(project, facts):
+    project.freeze(toy_study())
+    records = open_study("small").cell_records
+    facts |= {"test_digest": "b" * 64, "overlaps": 3}
+    freeze(project.file)
+    for question in ("Why?", "How?"):
+        assert not touched(project.amend(toy_study(question=question)))
+    assert open_study("small").cell_records == records
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [({"hashes": {"table.csv": "c" * 64}}, "'table.csv'"), ({"test_digest": "c"}, "the split")],
+)
+def test_changed_data_is_named_until_an_amendment_takes_it_in(project, facts, change, named):
+    facts["test_digest"] = "b"
+    project.freeze(toy_study())
+    facts |= change
+    for command in (freeze, plan_of):
+        with pytest.raises(InputError, match=rf"small\.yaml: regimes\.toy: its data .* \({named}"):
+            command(project.file)
+    assert touched(amend(project.file, "a corrected table")) == {("wins", "toy")}
+    assert len(freeze(project.file).revisions) == 2
+
+
+def test_tasks_see_the_files_folder_and_an_amendment_keeps_models_pinned(project, monkeypatch):
+    def pinned_or_latest(task):
+        assert task._surroundings.home == project.file.parent
+        return DataFacts(hashes={"model": task._surroundings.revisions.get("model", latest)})
+
+    monkeypatch.setattr(Synthetic, "facts", pinned_or_latest)
+    latest = "first"
+    project.freeze(study := toy_study())
+    latest = "second"
+    study["regimes"]["new"] = TOY
+    assert project.amend(study).current.regimes["new"].setting.data.hashes == {"model": "first"}
