@@ -2,7 +2,7 @@
 
 from geoaft.store import layout
 from geoaft.workflow import scheduling
-from geoaft.workflow.snakefile import JOB, PYTHON, WARM_JOB, Run, code_files
+from geoaft.workflow.snakefile import JOB, PYTHON, READING, WARM_JOB, Run, code_files
 
 RUN = Run(config)
 scheduling.explain_stale_lock(workflow)
@@ -10,6 +10,14 @@ scheduling.explain_stale_lock(workflow)
 
 wildcard_constraints:
     study="[^/]+",
+
+
+# They are short, and their output is for the terminal.
+localrules:
+    page,
+    report,
+    audit,
+    publish,
 
 
 rule all:

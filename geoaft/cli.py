@@ -5,6 +5,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,6 +36,17 @@ def _available(device: Device) -> Device:
 
 
 Where = Annotated[Device, typer.Option(help="Where to train.", callback=_available)]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="The study folder to make.")]) -> None:
+    """Make a study folder, with a small starter study."""
+    from geoaft.workflow.installed import STARTER, make_study_folder
+
+    make_study_folder(folder)
+    enter = f"cd {quote(str(folder.absolute()))}"
+    steps = (enter, f"geoaft freeze {STARTER}", "snakemake --cores all")
+    print(f"Made {folder / STARTER}. To run it as it is:", *steps, sep="\n  ")
 
 
 @app.command()

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import yaml
 
 from benchmarks.common import REPOSITORY, copy_workflow
@@ -14,6 +15,7 @@ from geoaft.gates.results import read_results, write_verdicts
 from geoaft.protocol import freezing
 from geoaft.report.page import write_report
 from geoaft.store.metrics import read_store, write_store
+from geoaft.store.record import PROBED_COSTS
 from geoaft.workflow.collecting import collect
 from geoaft.workflow.running import probe_cells, train_cell
 from geoaft.workflow.studies import open_study
@@ -65,6 +67,10 @@ def gate(**changes):
     return claim | {"margin": 0.05} | changes
 
 
+def assert_same_bits(found, expected):
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
 @dataclass
 class Project:
     root: Path
@@ -100,6 +106,10 @@ class Project:
 
     def results(self):
         return read_results(self.folder)
+
+    def quality(self):
+        rows = pd.read_parquet(self.folder / "metrics.parquet")
+        return rows[~rows["metric"].isin(PROBED_COSTS)].reset_index(drop=True)
 
     def gates(self):
         return self.results().verdicts().set_index("gate")

@@ -42,7 +42,7 @@ def start_locally(workflow: Workflow, run: Run) -> None:
             count = gpus.count()
         if "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", count)
-    warm.start(run.device, any(run.loads_model(job.wildcards) for job in jobs))
+    warm.start(run.device, any(run.loads_model(job.name, job.wildcards) for job in jobs))
 
 
 def ran_out_locally(workflow: Workflow) -> bool:

@@ -3,21 +3,24 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import geoaft
 from geoaft.errors import InputError
 from geoaft.store import layout
 from geoaft.surroundings import Device
+from geoaft.workflow import resources
 from geoaft.workflow.studies import FrozenStudy, select
 
 PYTHON = shlex.quote(sys.executable)
 JOB = f"{PYTHON} -m geoaft.workflow.jobs"
 WARM_JOB = f"{PYTHON} -m geoaft.workflow.warm"
+READING = {"mem_mb": 4_000, "runtime": 30, "gpu": 0}
+"""The resources of a rule that reads whatever results there are."""
 
 Wildcards = Any
 
@@ -32,7 +35,6 @@ class Run:
             if self.device not in get_args(Device):
                 problem = f"no device {self.device!r}; use {' or '.join(get_args(Device))}"
                 raise InputError(problem, "--config device")
-        self.gpus = int(self.device == "cuda")
         # Snakemake parses `--config study=a,b`, so it may arrive as a number or a list.
         given = (
             wanted if isinstance(wanted, list) else str("" if wanted is None else wanted).split(",")
@@ -53,16 +55,32 @@ class Run:
     def threads(self, wildcards: Wildcards) -> int:
         return self.study(wildcards.study).lock.current.protocol.repeatability.threads
 
-    def loads_model(self, wildcards: Wildcards) -> bool:
+    def needs(self, job: Literal["prepare", "cell", "costs", "store"]) -> dict[str, object]:
+        """A rule's resources. A job that is tried again asks for more."""
+
+        def amount(name: str) -> Callable[[Wildcards, int], int]:
+            return lambda wildcards, attempt: attempt * getattr(self._needs(job, wildcards), name)
+
+        gpus = int(self.device == "cuda" and job != "store")
+        return {name: amount(name) for name in resources.Needs._fields} | {"gpu": gpus}
+
+    def _needs(self, job: str, wildcards: Wildcards) -> resources.Needs:
+        study = self.study(wildcards.study)
+        plan = study.lock.current
+        if job == "prepare":
+            return resources.to_prepare(plan.cell(*study.pair_behind(wildcards.regime)).setting)
+        if job == "cell":
+            return resources.to_train(plan, *study.pair_behind(wildcards.cell))
+        return resources.to_probe(plan) if job == "costs" else resources.to_tabulate(plan)
+
+    def loads_model(self, job: str, wildcards: Wildcards) -> bool:
         """A preparation loads its regime's model. Other jobs do so only to adapt its layers."""
         study = self.study(wildcards.study)
         regimes = study.lock.current.regimes
         name = wildcards.get("regime") or wildcards.get("cell")
-        return any(
-            options.get("model") and ("layers" in options or wildcards.get("regime"))
-            for regime in ([study.pair_behind(name)[0]] if name else regimes)
-            for options in [regimes[regime].setting.options]
-        )
+        loads = resources.has_model if job == "prepare" else resources.adapts_layers
+        concerned = [study.pair_behind(name)[0]] if name else regimes
+        return any(loads(regimes[regime].setting) for regime in concerned)
 
     def named_folders(self) -> list[Path]:
         """The named studies' result folders. No name, or `all`, leaves the audit its default."""
@@ -86,8 +104,8 @@ class Run:
 
 def code_files(package: str) -> list[Path]:
     """A package's files, as inputs of the rule that runs it, so that an edit runs it again."""
-    paths = (Path(geoaft.__file__).parent / package).rglob("*")
-    return sorted(path for path in paths if path.suffix in (".py", ".html", ".css"))
+    paths = (Path(geoaft.__file__).parent / package).rglob("[!.]*")
+    return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
 
 
 @contextmanager

@@ -7,21 +7,10 @@ import shutil
 import signal
 import time
 
-import pandas as pd
 import pytest
 
-from geoaft.store.record import PROBED_COSTS
 from geoaft.workflow.studies import open_study
-from tests.projects import small_study
-
-
-def quality(project):
-    rows = pd.read_parquet(project.folder / "metrics.parquet")
-    return rows[~rows["metric"].isin(PROBED_COSTS)].reset_index(drop=True)
-
-
-def assert_same_bits(found, expected):
-    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+from tests.projects import assert_same_bits, small_study
 
 
 def trained(output):
@@ -46,7 +35,7 @@ def crash_before_writing(project, path):
 @pytest.fixture
 def expected(finished):
     """The small study's quality metrics. Its folder is left frozen, with no results."""
-    rows = quality(finished)
+    rows = finished.quality()
     shutil.rmtree(finished.root / "results")
     shutil.rmtree(finished.root / "reports")
     return rows
@@ -57,7 +46,7 @@ def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expe
     assert len(trained(output)) == 6
     assert "small (this run): gates 2 passed, 1 failed" in output
     assert len(list((finished.folder / "logs").iterdir())) == 6 + 4
-    assert_same_bits(quality(finished), expected)
+    assert_same_bits(finished.quality(), expected)
     assert "Nothing to be done" in finished.snakemake()
 
     study = small_study()
@@ -75,7 +64,7 @@ def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expe
     output = finished.snakemake(cores=1)
     assert len(trained(output)) == 6
     assert "reproduced: 5 of 5 verdicts agree with the published run" in output
-    assert_same_bits(quality(finished), expected)
+    assert_same_bits(finished.quality(), expected)
 
 
 def test_only_cells_whose_slice_or_code_changed_are_trained_again(finished):
@@ -117,7 +106,7 @@ def test_after_kill_9_the_user_is_told_one_command_and_gets_the_same_numbers(fin
     assert "run: snakemake --unlock" in finished.snakemake(status=1)
     finished.call("snakemake", "--unlock")
     finished.snakemake()
-    assert_same_bits(quality(finished), expected)
+    assert_same_bits(finished.quality(), expected)
 
 
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
@@ -134,7 +123,7 @@ def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expect
     crash.unlink()
     assert trained(finished.snakemake()) == {"digits-lora"}
     assert len(probed(finished)) == 6
-    assert_same_bits(quality(finished), expected)
+    assert_same_bits(finished.quality(), expected)
     assert "incomplete</b>" not in finished.report.read_text()
 
 

@@ -2,6 +2,8 @@ rule audit:
     log:
         "reports/audit.log",
     threads: 1
+    resources:
+        **READING,
     params:
         folders=RUN.named_folders(),
     message:
@@ -14,6 +16,8 @@ rule publish:
     log:
         "reports/publish.log",
     threads: 1
+    resources:
+        **READING,
     params:
         names=RUN.names,
     message:

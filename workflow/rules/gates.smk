@@ -8,6 +8,8 @@ rule gates:
     log:
         "results/{study}/logs/gates.log",
     threads: 1
+    resources:
+        **RUN.needs("store"),
     message:
         "{wildcards.study}: testing gates"
     shell:

@@ -8,6 +8,8 @@ rule store:
     log:
         "results/{study}/logs/store.log",
     threads: 1
+    resources:
+        **RUN.needs("store"),
     params:
         # An undone edit brings back records that are older than the store.
         identity=lambda wildcards: RUN.study(wildcards.study).cost_record.stem,

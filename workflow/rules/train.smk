@@ -6,7 +6,7 @@ rule prepare:
         "results/{study}/logs/prepare-{regime}.log",
     threads: RUN.threads
     resources:
-        gpu=RUN.gpus,
+        **RUN.needs("prepare"),
     message:
         "{wildcards.study}: preparing {wildcards.regime}"
     shell:
@@ -23,7 +23,7 @@ rule cell:
         "results/{study}/logs/{cell}.log",
     threads: RUN.threads
     resources:
-        gpu=RUN.gpus,
+        **RUN.needs("cell"),
     message:
         "{wildcards.study}: training {wildcards.cell}"
     shell:
@@ -31,16 +31,16 @@ rule cell:
 
 
 rule costs:
-    """Time and memory of one fit per cell. It takes every core, so that nothing trains beside it."""
+    """Time and memory of one fit per cell. Locally it takes every core, so that it runs alone."""
     input:
         lambda wildcards: list(RUN.study(wildcards.study).cell_records.values()),
     output:
         "results/{study}/costs/{identity}.json",
     log:
         "results/{study}/logs/costs-{identity}.log",
-    threads: lambda _: workflow.cores
+    threads: lambda wildcards: workflow.cores if workflow.local_exec else RUN.threads(wildcards)
     resources:
-        gpu=RUN.gpus,
+        **RUN.needs("costs"),
     message:
         "{wildcards.study}: measuring costs"
     shell:
