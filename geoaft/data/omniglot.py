@@ -15,7 +15,7 @@ from geoaft.data.kinds import Labelled
 @cache
 def load() -> Labelled:
     # By alphabet/character/drawing, so that an alphabet in both archives counts once.
-    drawings = {}
+    drawings: dict[str, bytes] = {}
     for content in contents("omniglot"):
         with ZipFile(BytesIO(content)) as archive:
             names = [name for name in archive.namelist() if name.endswith(".png")]

@@ -41,6 +41,10 @@ class OwnData(Options):
         """The single columns that are named, by key."""
         return self.model_dump(exclude={"path", "features"}, exclude_none=True)
 
+    def headings(self) -> list[str]:
+        """Every name or pattern that the table's header must match."""
+        return [*self.columns().values(), *(self.features or ())]
+
     @model_validator(mode="after")
     def _columns_make_a_shape(self) -> Self:
         keys = {*self.columns(), *(["features"] if self.features else [])}

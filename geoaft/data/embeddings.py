@@ -1,0 +1,83 @@
+"""An .npz of `embeddings` and `labels`, and perhaps `splits`, `groups` and `parents`."""
+
+import zlib
+from io import BytesIO
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geoaft.data import limits, naming
+from geoaft.data.building import labelled
+from geoaft.data.kinds import Labelled
+from geoaft.errors import InputError
+
+_ARRAYS = ("embeddings", "labels", "splits", "groups", "parents")
+
+
+def from_npz(content: bytes, sha256: str) -> Labelled:
+    arrays = _unpack(content)
+    features = arrays.pop("embeddings")
+    if features.ndim != 2 or not features.size or features.dtype.kind not in "fiub":
+        raise InputError(
+            f"embeddings must be numbers of shape (examples, dimensions), not {features.dtype} "
+            f"of shape {features.shape}"
+        )
+    limits.refuse_over(limits.EXAMPLES, len(features), "examples")
+    if len(bad := np.argwhere(~np.isfinite(features))):
+        row, column = bad[0]
+        value = features[row, column]
+        raise InputError(f"embeddings[{row}, {column}] is {value}; features must be finite")
+    cells = {name: _cells(name, array, len(features)) for name, array in arrays.items()}
+    labels = naming.names(cells["labels"], _place, "label")
+    assigned = naming.splits(cells["splits"], _place) if "splits" in cells else None
+    groups = naming.groups(cells["groups"], assigned, _place) if "groups" in cells else None
+    parent_of = None
+    if "parents" in cells:
+        parents = naming.names(cells["parents"], _place, "parent")
+        parent_of = naming.one_each(labels, parents, _place, "label", "parent")
+    return labelled(
+        "features",
+        features.astype(np.float64, order="C"),
+        labels,
+        sha256=sha256,
+        assigned=assigned,
+        groups=groups,
+        parent_of=parent_of,
+    )
+
+
+def _unpack(content: bytes) -> dict[str, NDArray[Any]]:
+    try:
+        unpacked = sum(member.file_size for member in ZipFile(BytesIO(content)).infolist())
+        limits.refuse_over(limits.ARRAY_BYTES, unpacked, "unpacked bytes")
+        with np.load(BytesIO(content), allow_pickle=False) as archive:
+            # `split` for `splits` would otherwise be passed over in silence.
+            held = {name.lower().removesuffix("s") + "s": name for name in archive.files}
+            if not {"embeddings", "labels"} <= held.keys():
+                raise InputError(
+                    f"it holds {', '.join(archive.files) or 'nothing'}; save it with "
+                    "np.savez(path, embeddings=..., labels=...)"
+                )
+            return {name: archive[held[name]] for name in _ARRAYS if name in held}
+    except InputError:
+        raise
+    except (BadZipFile, EOFError, ValueError, zlib.error) as error:
+        raise InputError(
+            f"cannot be read ({error}); save it again with np.savez, with texts as "
+            "np.array(texts, dtype=str), since pickled objects are never loaded"
+        ) from None
+
+
+def _cells(name: str, array: NDArray[Any], examples: int) -> list[str]:
+    if array.shape not in ((examples,), (examples, 1)):
+        raise InputError(
+            f"{name} has shape {array.shape}; give one for each of {examples} examples"
+        )
+    values = array.ravel().tolist()
+    return [naming.spell(v.decode(errors="replace") if type(v) is bytes else v) for v in values]
+
+
+def _place(n: int) -> str:
+    return f"example {n}"
