@@ -14,6 +14,7 @@ wildcard_constraints:
 
 # They are short, and their output is for the terminal.
 localrules:
+    illustration,
     page,
     report,
     audit,

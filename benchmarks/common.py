@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-from geoaft.training.environment import this_environment
-
 REPOSITORY = Path(__file__).parents[1]
 
 
 def print_machine():
+    from geoaft.training.environment import this_environment  # loads torch
+
     environment = this_environment()
     print(*(f"{k} {v}" for k, v in (environment.hardware | environment.packages).items()), sep="; ")
 

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import numpy as np
 
@@ -17,9 +19,9 @@ from geoaft.report import numbers
 from geoaft.store import layout
 from geoaft.surroundings import Device, Surroundings
 from geoaft.training.pilot import job_seconds
-from geoaft.workflow import gpus, terminal
+from geoaft.workflow import gpus, resources, terminal
 
-_TIMED_CELLS = 12
+_TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
 
 def show_check(file: Path, plan: Plan, device: Device) -> None:
@@ -47,16 +49,26 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     fits = len(pairs) * len(seeds.final)
     fits += sum(plan.is_searched(*pair) for pair in pairs) * trials * len(seeds.search)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
-    count = min(len(pairs), _TIMED_CELLS)
-    by_method = sorted(pairs, key=lambda pair: pair[::-1])
-    sample = [plan.cell(*by_method[n * len(pairs) // count]) for n in range(count)]
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
     if device == "cuda":
         jobs = min(jobs, gpus.count())
     with _surroundings(file, device) as surroundings:
-        seconds = fmean(job_seconds(cell, surroundings) for cell in sample)
-    minutes = seconds * len(pairs) / jobs / 60
-    print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {count} of the cells.")
+        seconds = list(_time_some_cells(plan, surroundings))
+    minutes = fmean(seconds) * len(pairs) / jobs / 60
+    print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {len(seconds)} cells.")
+    if any(resources.has_model(regime.setting) for regime in plan.regimes.values()):
+        print("That leaves out passing the data through each frozen model, once.")
+
+
+def _time_some_cells(plan: Plan, surroundings: Surroundings) -> Iterator[float]:
+    """Cells spread over the methods, in an order that is still fair if time runs out."""
+    by_method = sorted(plan.pairs(), key=lambda pair: pair[::-1])
+    count = min(len(by_method), _TIMED_CELLS)
+    deadline = perf_counter() + _TIMING_SECONDS
+    for n in Random(0).sample(range(count), count):
+        yield job_seconds(plan.cell(*by_method[n * len(by_method) // count]), surroundings)
+        if perf_counter() > deadline:
+            return
 
 
 @contextmanager

@@ -5,15 +5,16 @@
 set -euo pipefail
 
 if [ $$ != 1 ]; then
-    exec unshare --net --uts --pid --fork --mount-proc --kill-child bash "$0" "$@"
+    exec unshare --mount --net --uts --pid --fork --mount-proc --kill-child bash "$0" "$@"
 fi
 hostname localhost
 ip link set lo up
+ip address add 127.0.0.2/8 dev lo # or the resolver takes it that there is no IPv4
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT
-export SLURM_CONF=$state/slurm.conf
-cat >"$SLURM_CONF" <<CONF
+mount -t tmpfs tmpfs /etc/slurm # seen only in here; Snakemake would unset SLURM_CONF
+cat >/etc/slurm/slurm.conf <<CONF
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
