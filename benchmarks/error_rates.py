@@ -132,7 +132,6 @@ CONTRASTS = [
     Scenario("crossed", "correlation 0.8", 5, correlated(_VARYING, 0.8)),
     Scenario("crossed", "correlation 0.5, one regime 3× as noisy", 5, correlated(_VARYING, 0.5, 3)),
     Scenario("crossed", "accuracy, the same 20% contested", 5, right_or_wrong_in_both),
-    Scenario("redrawn", "skewed, one regime 3× as noisy", 20, correlated(skewed, 0.5, 3), False),
 ]
 
 
@@ -208,7 +207,7 @@ def print_contrasts(runs):
     for number, scenario in enumerate(CONTRASTS):
         rates = contrast_errors(scenario, runs, number)
         print_row(scenario.design, scenario.noise, scenario.seeds, _percent(rates))
-        promised += [*rates] * scenario.holds
+        promised += rates
     return promised
 
 

@@ -4,6 +4,7 @@ An entry is text, so that looking a name up loads nothing else: the workflow fin
 without torch, and a job imports only what it trains.
 """
 
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
@@ -35,28 +36,59 @@ REGISTRY = {
         "key_norm": "geoaft.methods.key_norm:KeyNorm",
         "lora": "geoaft.methods.lora:LoRA",
         "pair_mlp": "geoaft.methods.pair_mlp:PairMLP",
+        "peft": "geoaft.methods.peft_method:Peft",
         "projected_dot": "geoaft.methods.projected_dot:ProjectedDot",
         "router": "geoaft.methods.router:Router",
     },
     "task": {
+        "classification": "geoaft.tasks.classification:Classification",
+        "hierarchy": "geoaft.tasks.hierarchy:Hierarchy",
+        "language_model": "geoaft.tasks.language_model:LanguageModel",
         "prototype": "geoaft.tasks.prototype:Prototype",
+        "retrieval": "geoaft.tasks.retrieval:Retrieval",
         "synthetic": "geoaft.tasks.synthetic:Synthetic",
     },
     "data set": {
+        "banking77": "geoaft.data.banking77:load",
+        "clinc150": "geoaft.data.clinc150:load",
+        "cranfield": "geoaft.data.cranfield:load",
+        "digit_images": "geoaft.data.digit_images:load",
         "digits": "geoaft.data.digits:load",
+        "fashion_mnist": "geoaft.data.fashion_mnist:load",
+        "mrpc": "geoaft.data.mrpc:load",
+        "omniglot": "geoaft.data.omniglot:load",
+        "wikitext2": "geoaft.data.wikitext2:load",
+        "wordnet_mammals": "geoaft.data.wordnet_mammals:load",
     },
 }
 
 Component = tuple[str, str]
 """A table of the registry and a name in it, such as ("family", "lp")."""
 
+_added: dict[Component, Any] = {}
+
+
+def added() -> dict[Component, Any]:
+    """The entries of the plug-ins in use."""
+    return dict(_added)
+
+
+def extend(entries: Mapping[Component, Any]) -> None:
+    """Know these entries beside the built-in ones, in place of any that were added before."""
+    _added.clear()
+    _added.update(entries)
+
 
 def locate(table: str, name: object) -> str:
     """The `module:attribute` of an entry."""
-    if not isinstance(name, str) or name not in REGISTRY[table]:
-        raise InputError(unknown(table, name, REGISTRY[table]))
-    return REGISTRY[table][name]
+    own = {n: f"{e.__module__}:{e.__name__}" for (t, n), e in _added.items() if t == table}
+    known = REGISTRY[table] | own
+    if not isinstance(name, str) or name not in known:
+        raise InputError(unknown(table, name, known))
+    return known[name]
 
 
 def load(table: str, name: object) -> Any:
+    if isinstance(name, str) and (table, name) in _added:
+        return _added[table, name]
     return resolve_name(locate(table, name))

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.options import Options
+from geoaft.protocol.schema import Plugin, unused
 from geoaft.registry import Component
 
 
@@ -54,3 +57,5 @@ class Cell(Options):
     search_seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]
     threads: int
+    plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=unused)
+    """All of the study's, since one may build on another, if the cell uses an entry of any."""

@@ -1,9 +1,12 @@
 """Keeping a later release out of an amendment: only what the file changes may change."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from geoaft import registry
+from geoaft.errors import InputError
 from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import Plugin, provide
 
 _DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
 
@@ -44,7 +47,24 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
 
 
 def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
-    return registry.load(table, kind).parse(options).model_dump(mode="json")
+    """Frozen options as they read today, or None if an edited plug-in no longer takes them."""
+    try:
+        return registry.load(table, kind).parse(options).model_dump(mode="json")
+    except InputError:
+        return None
+
+
+def frozen_defaults(frozen: Plan, plugins: Mapping[str, Plugin]) -> dict[str, Any]:
+    """The protocol, less the blocks that use a plug-in if one was edited: that edit is meant."""
+    values, before = frozen.protocol.model_dump(mode="json"), frozen.protocol.plugins
+    if any(plugins.get(name) != was for name, was in before.items()):
+        for name, grid in frozen.methods.items():
+            if provide(before, grid.uses):
+                del values["methods"][name]
+        for regime in frozen.regimes.values():
+            if provide(before, regime.setting.uses):
+                values["regimes"].pop(regime.setting.stem, None)
+    return values
 
 
 def keep_defaults(new: Any, old: Any, frozen: Any) -> Any:

@@ -10,8 +10,9 @@ from geoaft import files
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
 from geoaft.protocol.cell import Setting
-from geoaft.protocol.continuity import keep_defaults, keep_wording
+from geoaft.protocol.continuity import frozen_defaults, keep_defaults, keep_wording
 from geoaft.protocol.difference import difference
+from geoaft.protocol.extensions import as_frozen, loaded
 from geoaft.protocol.frozen import edits, read_source
 from geoaft.protocol.lock import (
     FORMAT,
@@ -25,6 +26,7 @@ from geoaft.protocol.lock import (
 )
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.resolve import resolve
+from geoaft.protocol.schema import Preregistration
 from geoaft.protocol.yaml_file import read_yaml
 from geoaft.surroundings import Surroundings
 
@@ -39,22 +41,19 @@ def plan_of(path: Path) -> Plan:
     return plan
 
 
-def surroundings_of(path: Path, plan: Plan | None) -> Surroundings:
-    """The file's folder, with Hub models pinned as a plan found them."""
-    return Surroundings(home=path.parent, revisions=plan.hashes() if plan else {})
-
-
 def _frozen(path: Path) -> Revision | None:
     return read_lock(lock_path(path)).current if lock_path(path).exists() else None
 
 
 def _resolved(path: Path, frozen: Revision | None) -> Plan:
-    source, surroundings = read_yaml(path), surroundings_of(path, frozen)
+    source = read_yaml(path)
+    surroundings = Surroundings(home=path.parent, revisions=frozen.hashes() if frozen else {})
     with under(file=path):
         if frozen is None:
             return resolve(source, surroundings)
-        kept = keep_defaults(source, frozen.source, frozen.protocol.model_dump(mode="json"))
-        return keep_wording(resolve(kept, surroundings), frozen)
+        with loaded(Preregistration.parse(source).plugins, path.parent) as plugins:
+            kept = keep_defaults(source, frozen.source, frozen_defaults(frozen, plugins))
+            return keep_wording(resolve(kept, surroundings), frozen)
 
 
 def _unedited(frozen: Plan, plan: Plan) -> list[tuple[Setting, Setting]]:
@@ -70,12 +69,13 @@ def freeze(path: Path) -> Lock:
     if not lock_path(path).exists():
         return _append(path, [], plan, None)
     lock = read_lock(lock_path(path))
-    if edits(read_source(path), lock.current):
-        with under(file=path):
+    with under(file=path):
+        if edits(read_source(path), lock.current):
             raise InputError(
                 "already frozen, and a lock is never overwritten; "
                 f'run `geoaft amend {quote(str(path))} --reason "..."`'
             )
+        as_frozen(lock.current.protocol.plugins, path.parent)
     return lock
 
 

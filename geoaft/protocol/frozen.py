@@ -6,6 +6,7 @@ from typing import Any
 
 from geoaft.errors import InputError, under
 from geoaft.protocol.difference import Change, difference
+from geoaft.protocol.extensions import as_frozen
 from geoaft.protocol.lock import Lock, Revision, lock_path, read_lock
 from geoaft.protocol.yaml_file import read_yaml
 
@@ -47,4 +48,5 @@ def open_frozen(path: Path) -> Lock:
                 f'`geoaft amend {name} --reason "..."`',
                 *first.key,
             )
+        as_frozen(lock.current.protocol.plugins, path.parent)
     return lock

@@ -8,13 +8,15 @@ and data set, import directly or not. It is read, never imported.
 import ast
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
 from geoaft import registry
 from geoaft.hashing import sha256
 from geoaft.protocol.cell import Cell
+from geoaft.protocol.schema import provide
+from geoaft.registry import Component
 
 TRAINER = "geoaft.training.cell"
 _ROOT = Path(__file__).parents[2]
@@ -34,8 +36,16 @@ def cell_label(regime: str, method: str) -> str:
 
 
 def cell_code(cell: Cell) -> str:
-    components = {*cell.setting.uses, *cell.grid.uses}
-    return code_digest(TRAINER, *sorted(registry.locate(*component) for component in components))
+    return code_of(cell, {*cell.setting.uses, *cell.grid.uses}, TRAINER)
+
+
+def code_of(cell: Cell, components: Collection[Component], *modules: str) -> str:
+    """The digest of some of a cell's components. A plug-in may build on any built-in entry."""
+    if not provide(cell.plugins, components):
+        return code_digest(*modules, *sorted(registry.locate(*each) for each in components))
+    entries = sorted(entry for table in registry.REGISTRY.values() for entry in table.values())
+    hashes = [plugin.sha256 for plugin in cell.plugins.values()]
+    return sha256([code_digest(*modules, *entries), hashes])
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 from geoaft.measures import Design, Metric
 from geoaft.options import Options
 from geoaft.protocol.cell import Cell, Grid, Setting
-from geoaft.protocol.schema import BASE, Gate, Protocol
+from geoaft.protocol.schema import BASE, Gate, Protocol, provide
 
 GateKey = tuple[str, str]
 """A gate's name and its regime. A gate on a swept regime stands once for each value."""
@@ -46,14 +46,17 @@ class Plan(Options):
     methods: dict[str, Grid]
 
     def cell(self, regime: str, method: str) -> Cell:
+        setting, grid = self.regimes[regime].setting, self.methods[method]
+        plugins = self.protocol.plugins
         return Cell(
             regime=regime,
             method=method,
-            setting=self.regimes[regime].setting,
-            grid=self.methods[method],
+            setting=setting,
+            grid=grid,
             search_seeds=self.protocol.seeds.search,
             final_seeds=self.protocol.seeds.final,
             threads=self.protocol.repeatability.threads,
+            plugins=plugins if provide(plugins, (*setting.uses, *grid.uses)) else {},
         )
 
     def pairs(self) -> list[tuple[str, str]]:

@@ -1,21 +1,25 @@
 """A preregistration → its plan. This asks each task and method, so it loads torch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 
 from geoaft import registry
 from geoaft.errors import InputError, under
 from geoaft.methods.method import Method
 from geoaft.protocol import variants
 from geoaft.protocol.cell import Grid, Setting
+from geoaft.protocol.extensions import loaded
 from geoaft.protocol.feasibility import check_claims
 from geoaft.protocol.plan import Plan, Regime, regime_name
 from geoaft.protocol.schema import (
     BASE,
     MAX_CELLS,
     MethodEntry,
+    Plugin,
     Preregistration,
     Protocol,
     RegimeEntry,
@@ -27,7 +31,25 @@ from geoaft.tasks.task import Task
 
 def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None) -> Plan:
     """Validate everything, and fill in every default."""
-    written = Preregistration.parse(source)
+    written, surroundings = Preregistration.parse(source), surroundings or Surroundings()
+    with _one_thread(), loaded(written.plugins, surroundings.home) as plugins:
+        plan = _plan(written, plugins, surroundings)
+    check_claims(plan)
+    return plan
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Counting builds many tiny modules, and waking threads for each costs more than it does."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Surroundings) -> Plan:
     entries = {BASE: MethodEntry(kind=BASE)} | written.methods
     running = {stem: sorted({BASE, *(r.methods or entries)}) for stem, r in written.regimes.items()}
     cells = sum(len(running[stem]) * variants.size(r.sweep) for stem, r in written.regimes.items())
@@ -37,6 +59,7 @@ def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None)
             "regimes",
         )
     filled = written.model_dump(mode="json", exclude={"run"})
+    filled["plugins"] = plugins
     methods = {}
     for name, entry in sorted(entries.items()):
         with under("methods", name):
@@ -51,9 +74,11 @@ def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None)
                 name = regime_name(stem, choice)
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
-                placed = task.within(surroundings or Surroundings())
                 regimes[name] = _regime(
-                    stem, regime.task, placed, {m: shapes[m] for m in running[stem]}
+                    stem,
+                    regime.task,
+                    task.within(surroundings),
+                    {m: shapes[m] for m in running[stem]},
                 )
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
@@ -66,9 +91,7 @@ def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None)
             if gate["metric"] is None and gate["regime"] in (name, planned.setting.stem):
                 gate["metric"] = planned.main_metric
     grids = {name: _grid(entries[name].kind, trials.items) for name, trials in methods.items()}
-    plan = Plan(protocol=Protocol.parse(filled), regimes=regimes, methods=grids)
-    check_claims(plan)
-    return plan
+    return Plan(protocol=Protocol.parse(filled), regimes=regimes, methods=grids)
 
 
 def _trials(entry: MethodEntry, trials: int) -> Variants[Method]:

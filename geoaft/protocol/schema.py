@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import product
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from geoaft.errors import InputError, unknown
 from geoaft.options import Options
+from geoaft.registry import Component
 
 BASE = "base"
 """The method that every study runs, whether or not it is listed."""
@@ -22,7 +24,7 @@ Run = Literal["default", "on_request", "by_name"]
 GateKind = Literal["superiority", "non_inferiority", "equivalence", "regime_contrast"]
 
 
-def _unused(value: Any) -> bool:
+def unused(value: Any) -> bool:
     """A key that joined format 1 later is written only where it is used, so it moves no hash."""
     return not value
 
@@ -50,6 +52,12 @@ def _study_name(name: str) -> str:
         raise InputError(f"{name!r} is reserved; choose another name")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(f"{name!r} will name a folder; use up to 64 of a-z, A-Z, 0-9, - and _")
+    return name
+
+
+def _python_file(name: str) -> str:
+    if not name.endswith(".py") or PureWindowsPath(name).anchor:
+        raise InputError(f"expected a .py file, relative to the preregistration; got {name!r}")
     return name
 
 
@@ -151,7 +159,7 @@ class MapRule(Comparison):
 class Gate(Comparison):
     kind: GateKind
     regime: str
-    reference: str | None = Field(default=None, exclude_if=_unused)
+    reference: str | None = Field(default=None, exclude_if=unused)
     """In a `regime_contrast`, the regime where the method's advantage is claimed to be smaller."""
     metric: str | None = None
     """By default, the task's main metric."""
@@ -204,7 +212,21 @@ class KindsRule(Options):
     tolerance: Annotated[float, Field(ge=0)] = 1e-10
 
 
-class Protocol(Options):
+class Plugin(Options):
+    """A plug-in file, as it was frozen."""
+
+    sha256: str
+    provides: tuple[Component, ...]
+
+
+def provide(plugins: Mapping[str, Plugin], components: Iterable[Component]) -> bool:
+    """Whether any of the components is a plug-in's."""
+    return any(each in plugin.provides for each in components for plugin in plugins.values())
+
+
+class Study(Options):
+    """The keys that a file and its lock have in common."""
+
     format: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
     study: StudyName
     question: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
@@ -236,7 +258,15 @@ class Protocol(Options):
         return self
 
 
-class Preregistration(Protocol):
+class Protocol(Study):
+    plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=unused)
+
+
+class Preregistration(Study):
     """The file: a protocol, and when to run it, which is outside the hash."""
 
+    plugins: Annotated[
+        tuple[Annotated[str, AfterValidator(_python_file)], ...], AfterValidator(_distinct)
+    ] = ()
+    """Python files that add families, methods, tasks or data sets."""
     run: Run = "default"

@@ -1,19 +1,25 @@
 """One cell: search on validation, choose, retrain on the final seeds, and score test once."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 import torch
 
-from geoaft import registry
-from geoaft.errors import InputError
+from geoaft import plugins, registry
+from geoaft.hashing import sha256
 from geoaft.methods.method import Method
 from geoaft.protocol.cell import Cell
+from geoaft.protocol.extensions import as_frozen
+from geoaft.protocol.identity import code_of
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, STEPS, Measurement
+from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task
+from geoaft.training.environment import this_environment
 from geoaft.training.fitting import Fits, Outcome
 
 
@@ -25,31 +31,35 @@ class Fit(NamedTuple):
 class Trainer:
     """Trains any registered task with any registered method."""
 
-    def __init__(self, cell: Cell, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        cell: Cell,
+        surroundings: Surroundings | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> None:
         torch.set_num_threads(cell.threads)
         self.cell, self.progress = cell, progress
-        self.task: Task = registry.load("task", cell.setting.task).parse(cell.setting.options)
+        surroundings = _settled(cell, surroundings or Surroundings())
+        self._plugins = as_frozen(cell.plugins, surroundings.home)
+        plugins.activate(self._plugins)
+        task: Task = registry.load("task", cell.setting.task).parse(cell.setting.options)
+        self.task = task.within(surroundings)
         kind = registry.load("method", cell.grid.kind)
         self.trials: list[Method] = [kind.parse(options) for options in cell.grid.trials]
-        if self.task.facts() != cell.setting.data:
-            raise InputError(
-                "its data has changed since it was frozen; restore the data, or run `geoaft amend`",
-                "regimes",
-                cell.setting.stem,
-            )
+        cell.setting.check_data(self.task.facts())
 
     def run(self) -> list[Measurement]:
         searched = self.search()
         trial = self.select(searched)
         self.progress(f"chose trial {trial}: {self.cell.grid.trials[trial]}")
-        model = self.task.blank_model(self.trials[trial])
-        stored_bytes = sum(tensor.nbytes for tensor in model.state_dict().values())
-        counts = (self.task.trainable_parameters(self.trials[trial]), stored_bytes)
+        method = self.trials[trial]
+        counts = (self.task.trainable_parameters(method), self.task.stored_bytes(method))
         costs = [self.cost(trial, *count) for count in zip(COUNTED_COSTS, counts, strict=True)]
         return [*map(whole_run, searched), *self.final(trial, self.cell.final_seeds), *costs]
 
     def search(self) -> list[Measurement]:
         """Every trial on every search seed. Nothing here can reach the test split."""
+        plugins.activate(self._plugins)  # another study's trainer may have been made since
         if not any(self.task.trainable_parameters(trial) for trial in self.trials):
             return []
         return self.validate(range(len(self.trials)), self.cell.search_seeds)
@@ -76,8 +86,10 @@ class Trainer:
         return found
 
     def untrained(self, batch: Sequence[Fit]) -> Fits:
+        plugins.activate(self._plugins)
         problem = self.task.problem([Stream(self.cell.setting.stem, fit.seed) for fit in batch])
-        return Fits(problem, [self.trials[fit.trial] for fit in batch], self.task.steps)
+        methods = [self.trials[fit.trial].scaled(self.task.budget) for fit in batch]
+        return Fits(problem, methods, self.task.steps)
 
     def batches(self, fits: Sequence[Fit]) -> list[list[Fit]]:
         """Fits that can share a model, in groups that depend on the cell alone."""
@@ -115,6 +127,18 @@ class Trainer:
                 yield Measurement(
                     self.cell.regime, self.cell.method, phase, *fit, where, name, value
                 )
+
+
+def _settled(cell: Cell, surroundings: Surroundings) -> Surroundings:
+    """With the lock's revisions, and a cache that only the same code and hardware share."""
+    environment = this_environment(surroundings.device)
+    if surroundings.device == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    code = code_of(cell, cell.setting.uses)
+    origin = sha256([code, cell.threads, environment.model_dump()])
+    cache = surroundings.cache / origin[:16]
+    return replace(surroundings, cache=cache, revisions=cell.setting.data.hashes)
 
 
 def whole_run(item: Measurement) -> Measurement:

@@ -135,9 +135,7 @@ def test_a_gate_on_its_margin_errs_at_most_alpha(scenario, kind):
     assert max(error_rates.gate_errors(scenario, kind, 1000)) <= error_rates.ceiling(1000)
 
 
-@pytest.mark.parametrize(
-    "scenario", [s for s in error_rates.CONTRASTS if s.holds], ids=lambda s: f"{s.noise}-{s.seeds}"
-)
+@pytest.mark.parametrize("scenario", error_rates.CONTRASTS, ids=lambda s: f"{s.noise}-{s.seeds}")
 def test_a_contrast_of_regimes_on_its_margin_errs_at_most_alpha(scenario):
     assert max(error_rates.contrast_errors(scenario, 1000)) <= error_rates.ceiling(1000)
 

@@ -1,58 +1,31 @@
-"""What every method must do. A method joins by its line in the registry."""
+"""A method joins the contract by its line in the registry."""
 
 import pytest
 import torch
 
-from geoaft import registry
-from geoaft.methods.scorer import Scorer
-from geoaft.methods.stacking import stack
-
-VARIANTS = [
-    *((kind, {}) for kind in registry.REGISTRY["method"]),
-    *(("geoaft", {"family": family, "tied": True}) for family in registry.REGISTRY["family"]),
-    ("geoaft", {"lora_rank": 2}),
-    ("containment", {"rank": "full"}),
-    ("pair_mlp", {"features": "plain"}),
-]
-every_method = pytest.mark.parametrize(("kind", "options"), VARIANTS, ids=str)
+from geoaft.registry import REGISTRY
+from geoaft.testing import MethodContract
+from geoaft.testing.method import scorer_of
 
 
-def build(kind, options, seed=0, moved=False):
-    method = registry.load("method", kind).parse(options)
-    scorer = Scorer(method, 16, False, torch.Generator().manual_seed(seed))
-    scorer.calibrate(*torch.randn(2, 4, 1, 8, 16))
-    for parameter in scorer.parameters() if moved else ():
-        parameter.data += 0.2 * torch.randn_like(parameter)
-    return scorer
+class TestEveryMethod(MethodContract):
+    cases = (
+        *({"kind": kind} for kind in REGISTRY["method"] if kind != "peft"),
+        *({"kind": "geoaft", "family": family, "tied": True} for family in REGISTRY["family"]),
+        {"kind": "geoaft", "lora_rank": 2},
+        {"kind": "containment", "rank": "full"},
+        {"kind": "pair_mlp", "features": "plain"},
+    )
 
 
-@every_method
-def test_a_method_starts_as_the_unadapted_model(kind, options):
-    q, k = torch.randn(2, 3, 1, 5, 16)
-    torch.testing.assert_close(build(kind, options)(q, k), q @ k.mT / 4)
-
-
-@every_method
-def test_stacked_fits_score_as_they_do_alone(kind, options):
-    fits = [build(kind, options, seed, moved=True) for seed in range(3)]
-    q, k = torch.randn(2, 2, 3, 5, 16)
-    alone = torch.cat([fit(q[:, [n]], k[:, [n]]) for n, fit in enumerate(fits)], 1)
-    torch.testing.assert_close(stack(fits)(q, k), alone, rtol=1e-4, atol=1e-4)
-
-
-@every_method
-def test_every_counted_parameter_can_learn(kind, options):
-    scorer = build(kind, options, moved=True)
-    if kind == "base":
-        assert not list(scorer.parameters())
-    else:
-        scorer(*torch.randn(2, 3, 1, 5, 16)).log_softmax(-1)[..., 0].sum().backward()
-        assert all(parameter.grad.any() for parameter in scorer.parameters())
+def build(kind, options, moved=False):
+    return scorer_of({"kind": kind, **options}, moved=moved)
 
 
 @pytest.mark.parametrize(
     ("kind", "options", "count"),
     [
+        ("base", {}, 0),
         ("geoaft", {"family": "lp", "dim": 4}, 2 * 4 * 16 + 1 + 1),
         ("geoaft", {"family": "mahalanobis", "dim": 4}, 2 * 4 * 16 + 4 * 4 + 1),
         ("geoaft", {"family": "l1", "dim": 4, "tied": True, "lora_rank": 1}, 4 * 16 + 1 + 4 * 16),
