@@ -69,12 +69,7 @@ def problem(family, tokens, m):
 
 
 def peak(work):
-    if not CUDA:
-        return f"{peak_bytes(work) / 2**20:,.0f}"
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    work()
-    return f"{(torch.cuda.max_memory_allocated() - before) / 2**20:,.0f}"
+    return f"{peak_bytes(work, DEVICE) / 2**20:,.0f}"
 
 
 def check_equal(found, expected):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from geoaft.geometry.attention import attention
     from geoaft.geometry.compiling import compile_scores
+    from geoaft.geometry.latent_distance import LatentDistance
     from geoaft.geometry.residual import GeometryResidual
     from geoaft.models.attaching import attach, compile_router
     from geoaft.models.config import GeoAFTConfig
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GeoAFTConfig",
     "GeometryResidual",
+    "LatentDistance",
     "attach",
     "attention",
     "compile_router",
@@ -25,6 +27,7 @@ __all__ = [
 _HOMES = {
     "GeoAFTConfig": "geoaft.models.config",
     "GeometryResidual": "geoaft.geometry.residual",
+    "LatentDistance": "geoaft.geometry.latent_distance",
     "attach": "geoaft.models.attaching",
     "attention": "geoaft.geometry.attention",
     "compile_router": "geoaft.models.attaching",

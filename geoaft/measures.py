@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from geoaft.errors import InputError
 from geoaft.options import Options
 
 Design = Literal["redrawn", "crossed"]
@@ -34,5 +35,19 @@ class DataFacts(Options):
     """What a regime's data was when it was frozen."""
 
     hashes: dict[str, str] = Field(default_factory=dict)
+    """Of each data set and local model, and the commit of each Hub model."""
     test_examples: int | None = None
     """The size of the shared test set, in a crossed design."""
+    test_digest: str | None = None
+    """Equal for two regimes if they are tested on the same examples, in the same order."""
+    overlaps: int = 0
+    """How many examples were copies of one in a later split."""
+
+    def refuse_change(self, now: "DataFacts") -> None:
+        names = [name for name, digest in now.hashes.items() if self.hashes.get(name) != digest]
+        same_test = self.test_digest in (None, now.test_digest)
+        if names or not same_test or self.test_examples != now.test_examples:
+            raise InputError(
+                f"{names[0] if names else 'its test split'} has changed since it was frozen; "
+                "restore the data, or run `geoaft amend`"
+            )

@@ -156,9 +156,14 @@ def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) 
     if context.bias is not None:
         bias = context.bias.to(q.dtype)
         mask = bias if mask is None else bias.where(mask, -torch.inf)
+    empty = None
+    if mask is not None and q.is_cuda:  # cuDNN's kernel gives a row with no valid key a mean
+        empty = ~(mask if mask.dtype == torch.bool else mask > -torch.inf).any(-1, keepdim=True)
+        mask = mask.masked_fill(empty, True)
     out = functional.scaled_dot_product_attention(
         q, k, v, mask, context.dropout, plain_causal, scale=context.scale
     )
+    out = out if empty is None else out.masked_fill(empty, 0)
     return out if common == width else out.split([width, common - width], -1)[0]
 
 

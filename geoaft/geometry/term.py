@@ -40,7 +40,7 @@ class ScoreTerm(nn.Module):
         """The second half."""
         self.scale.copy_(matching_scale(base, self.unit_scores(q, k, support), support.mask))
 
-    def settle(self, q: Tensor, k: Tensor) -> None:
+    def settle(self, q: Tensor, k: Tensor, mask: Tensor | None = None) -> None:
         """Take the final form after training, given training inputs."""
 
     def identifiable(self, q: Tensor, k: Tensor) -> dict[str, Tensor]:

@@ -4,6 +4,8 @@ At rank m it holds every quadratic geometry of width m, so it rules out gains th
 family of scores already has.
 """
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +14,7 @@ from geoaft.geometry.heads import each, linear, magnitude, orthonormal, squared_
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.lora import BesideLoRA
-from geoaft.methods.method import Width
+from geoaft.methods.method import Budget, Width
 
 
 class LowRankContainment(ScoreTerm):
@@ -60,7 +62,7 @@ class FullContainment(ScoreTerm):
 
 
 class Containment(BesideLoRA):
-    rank: Width = 4
+    rank: Annotated[Width, Budget] = 4
 
     def term(self, heads: int, head_dim: int, generator: torch.Generator) -> ScoreTerm:
         if self.rank == "full":

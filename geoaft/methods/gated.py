@@ -1,7 +1,7 @@
 """What every method built on the gated residual shares."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 
@@ -9,11 +9,11 @@ from geoaft.geometry.family import Family
 from geoaft.geometry.residual import GeometryResidual
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.lora import BesideLoRA
-from geoaft.methods.method import Width, dimensions
+from geoaft.methods.method import Budget, Width, dimensions
 
 
 class Gated(BesideLoRA):
-    dim: Width = 8
+    dim: Annotated[Width, Budget] = 8
     """m: the width that queries and keys are projected to."""
     tied: bool = False
     """Whether queries and keys share one projection."""

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.heads import linear, orthonormal
-from geoaft.methods.method import Method, Size
+from geoaft.methods.method import Budget, Method, Size
 
 
 class LowRankUpdate(nn.Module):
@@ -23,7 +23,7 @@ class LowRankUpdate(nn.Module):
 
 
 class LoRA(Method):
-    rank: Size = 2
+    rank: Annotated[Size, Budget] = 2
 
     def update(self, inputs: int, outputs: int, generator: torch.Generator) -> nn.Module:
         return LowRankUpdate(inputs, outputs, self.rank, generator)
@@ -32,7 +32,7 @@ class LoRA(Method):
 class BesideLoRA(Method):
     """A method with a score term, which may train beside a Q/K-LoRA."""
 
-    lora_rank: Annotated[int, Field(ge=0, le=4096)] = 0
+    lora_rank: Annotated[int, Budget, Field(ge=0, le=4096)] = 0
     """The rank of that LoRA, or 0 for none."""
 
     def update(self, inputs: int, outputs: int, generator: torch.Generator) -> nn.Module | None:

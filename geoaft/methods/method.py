@@ -1,7 +1,7 @@
 """The one interface of GeoAFT, comparators and controls."""
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import (
@@ -18,17 +18,27 @@ from geoaft.geometry.term import ScoreTerm
 from geoaft.options import Options, Start
 
 
-def _number_or_full(value: object, validate: ValidatorFunctionWrapHandler) -> object:
-    try:
-        return validate(value)
-    except ValidationError:
-        raise InputError(
-            f"expected a whole number from 1 to 4096, or 'full'; got {value!r}"
-        ) from None
+def number_or(word: str) -> Callable[[object, ValidatorFunctionWrapHandler], object]:
+    """One message for a `Size` or a word, in place of one for each."""
+
+    def check(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise InputError(
+                f"expected a whole number from 1 to 4096, or {word!r}; got {value!r}"
+            ) from None
+
+    return check
 
 
+class Budget:
+    """Marks an option that a method's parameters grow in proportion to."""
+
+
+Part = Literal["a model's layers", "a predictor"]
 Size = Annotated[PositiveInt, Field(le=4096)]
-Width = Annotated[Size | Literal["full"], WrapValidator(_number_or_full)]
+Width = Annotated[Size | Literal["full"], WrapValidator(number_or("full"))]
 """A number of dimensions, or `full` for as many as the head has."""
 
 
@@ -37,6 +47,9 @@ class Method(Options):
 
     Its fields are its options. What it builds changes nothing until it is trained.
     """
+
+    needs: ClassVar[Part | None] = None
+    """What a task must have for this method to change, beyond queries and keys."""
 
     lr: Annotated[float, Start, Field(gt=0)] = 0.01
     """Adam's peak learning rate."""
@@ -50,6 +63,17 @@ class Method(Options):
 
     def join_layers(self, terms: Sequence[ScoreTerm]) -> None:
         """Make one model's terms share whatever this method shares between layers."""
+
+    def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
+        """Change a transformers model in any other way. What then requires a gradient trains."""
+        return model  # type: ignore[no-any-return]
+
+    def scaled(self, budget: float) -> Self:
+        """The same method with about this multiple of its parameters."""
+        fields = type(self).model_fields
+        sizes = {name: getattr(self, name) for name in fields if Budget in fields[name].metadata}
+        numbers = {name: size for name, size in sizes.items() if isinstance(size, int) and size}
+        return self.model_copy(update={k: max(1, round(n * budget)) for k, n in numbers.items()})
 
 
 def dimensions(width: Width, head_dim: int) -> int:

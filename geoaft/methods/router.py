@@ -56,9 +56,9 @@ class RouterTerm(ScoreTerm):
         for number in range(len(BANK)):
             self.scale[:, number] = matching_scale(base, self._operator(number, q, k), support.mask)
 
-    def settle(self, q: Tensor, k: Tensor) -> None:
+    def settle(self, q: Tensor, k: Tensor, mask: Tensor | None = None) -> None:
         if self.compiles:
-            self.compile_on(q, k)
+            self.compile_on(q, k, mask)
 
     @torch.no_grad()
     def compile_on(self, q: Tensor, k: Tensor, mask: Tensor | None = None) -> None:

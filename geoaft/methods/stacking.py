@@ -11,7 +11,12 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 def stack(models: Sequence[Model]) -> Model:
-    """Join models of one shape along the first axis of every parameter and buffer."""
+    """Join models of one shape along the first axis of every parameter and buffer.
+
+    One model is its own stack, and may have any shape.
+    """
+    if len(models) == 1:
+        return models[0]
     stacked = deepcopy(models[0])
     states = [model.state_dict() for model in models]
     for name, tensor in stacked.state_dict(keep_vars=True).items():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt
 
@@ -50,6 +50,13 @@ class GeoAFTConfig:
                 raise InputError(unknown(f"{kind} option", key, known), key)
         where = {key: options.pop(key) for key in Placement.model_fields if key in options}
         vars(self).update(kind=kind, method=method.parse(options), placement=Placement.parse(where))
+
+    @classmethod
+    def of(cls, method: Method) -> Self:
+        """A study's method in every layer and head. It has no `kind`, so it cannot be saved."""
+        config = cls.__new__(cls)
+        vars(config).update(kind="", method=method, placement=Placement())
+        return config
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that rebuild this config, with every default filled in."""

@@ -1,19 +1,23 @@
 """Compressing frozen features to a latent dimension."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 
-class Compression:
-    """PCA fitted on training features, scaled so that a latent coordinate has mean square 1."""
+class Compression(NamedTuple):
+    mean: Tensor
+    axes: Tensor  # (width, latent dimension)
 
-    def __init__(self, train: Tensor, dim: int | None) -> None:
-        self.mean = train.mean(0)
-        axes = torch.linalg.svd(train - self.mean, full_matrices=False).Vh[:dim]
+    @classmethod
+    def fit(cls, train: Tensor, dim: int | None, centre: bool = True) -> "Compression":
+        """PCA of training features, scaled so that a latent coordinate has mean square 1."""
+        mean = train.mean(0) * centre
+        axes = torch.linalg.svd(train - mean, full_matrices=False).Vh[:dim]
         # An axis's sign is arbitrary, and LAPACK builds choose differently.
         axes = axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
-        self.axes = axes.T / ((train - self.mean) @ axes.T).square().mean().sqrt()
+        return cls(mean, axes.T / ((train - mean) @ axes.T).square().mean().sqrt())
 
     def __call__(self, features: Tensor) -> Tensor:
-        latent: Tensor = (features - self.mean) @ self.axes
-        return latent.float()
+        return ((features - self.mean) @ self.axes).float()

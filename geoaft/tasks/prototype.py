@@ -1,121 +1,135 @@
 """`prototype`: classify frozen features by scoring them against class means."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from itertools import cycle
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from geoaft import registry
-from geoaft.data.table import Labelled, SplitName, Splits
-from geoaft.errors import InputError, under
-from geoaft.measures import DataFacts, Design, Metric
-from geoaft.methods.method import Method, Size
+from geoaft.data.kinds import Labelled, Rows, SplitName
+from geoaft.data.splits import Division
+from geoaft.errors import InputError
+from geoaft.measures import DataFacts
+from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.describe import describe_scorer
+from geoaft.tasks.labels import CLASS_METRICS, class_metrics, log_loss
+from geoaft.tasks.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.streams import Stream, batch_orders
-from geoaft.tasks.task import Problem, Task
+
+_EPISODES = 32
+"""Supports that a few-shot fit cycles through while it trains."""
 
 
-class Examples(NamedTuple):
-    features: Tensor  # (1, fits, examples, d)
-    labels: Tensor  # (fits, examples)
-
-
-class Prototype(Task):
-    design: ClassVar[Design] = "crossed"
+class Prototype(FrozenFeatures):
+    takes = Labelled
     main_metric = "accuracy"
-    metrics: ClassVar = {
-        "accuracy": Metric(higher_is_better=True, per_example=True, fraction=True),
-        "log_loss": Metric(higher_is_better=False, per_example=True),
-    }
+    metrics: ClassVar = CLASS_METRICS
 
-    data: str
-    splits: Splits = Splits()
-    latent_dim: Size | None = None
-    """How many principal components to keep. By default, all."""
-    batch_size: Size = 128
-    temperature: bool = True
-    """Whether every method, `base` too, learns a temperature."""
-
-    def components(self) -> list[registry.Component]:
-        return [("data set", self.data)]
+    shots: Size | None = None
+    """Examples behind each mean, drawn by the seed. The three splits then have different classes."""
 
     def facts(self) -> DataFacts:
-        train = self._split("train")
-        if (self.latent_dim or 0) > (most := min(train.features.shape)):
-            raise InputError(f"{self.data} has only {most} components; ask for fewer", "latent_dim")
-        test_examples = len(self.splits.rows(self._whole().labels, "test"))
-        return DataFacts(hashes={self.data: self._whole().sha256()}, test_examples=test_examples)
+        if self.shots is not None:
+            labels, classes = self.dataset.labels[self._by_example.train], self.dataset.classes
+            counts = np.bincount(labels, minlength=len(classes))
+            if counts.min() <= self.shots:
+                raise InputError(
+                    f"class {classes[counts.argmin()]!r} has {counts.min()} training examples; "
+                    "ask for fewer shots than that",
+                    "shots",
+                )
+        return super().facts()
 
-    def problem(self, streams: Sequence[Stream]) -> "Classification":
-        return Classification(self, streams, self._split("train"), self._split("validation"))
+    def sketch(self) -> "Prototype":
+        return super().sketch().changed(shots=self.shots and 1)
 
-    def test_split(self, problem: "Classification") -> Examples:
-        return problem.prepare(self._split("test"))
+    @cached_property
+    def division(self) -> Division:
+        whole = self._by_example
+        rows = (self._within(whole[name], name) for name in ("train", "validation", "test"))
+        return Division(*rows, overlaps=whole.overlaps)
 
-    def blank_model(self, method: Method) -> Scorer:
-        dim = self.latent_dim or min(self._split("train").features.shape)
-        return Scorer(method, dim, self.temperature, torch.Generator())
+    def support_rows(self, split: SplitName) -> Rows:
+        """What a split's class means are taken from: training examples, of its own classes."""
+        return self._within(self._by_example.train, split)
 
-    def _whole(self) -> Labelled:
-        with under("data"):
-            data: Labelled = registry.load("data set", self.data)()
-        return data
+    def problem(self, streams: Sequence[Stream]) -> "NearestMean":
+        return NearestMean(self, streams)
 
-    def _split(self, name: SplitName) -> Labelled:
-        return self.splits.take(self._whole(), name)
+    def test_split(self, problem: "NearestMean") -> Matches:
+        return problem.matches("test")
 
+    @cached_property
+    def _by_example(self) -> Division:
+        return self.splits.divide(self.dataset)
 
-class Classification(Problem):
-    def __init__(
-        self, task: Prototype, streams: Sequence[Stream], train: Labelled, validation: Labelled
-    ) -> None:
-        self.task, self.streams = task, streams
-        self.compress = Compression(torch.from_numpy(train.features), task.latent_dim)
-        self.train, self.validation = self.prepare(train), self.prepare(validation)
-        features, labels = self.train.features[0, 0], self.train.labels[0]
-        means = torch.stack([features[labels == label].mean(0) for label in labels.unique()])
-        self.prototypes = means.repeat(1, len(streams), 1, 1)
-        self.examples_per_step = min(task.batch_size, len(labels))
-
-    def prepare(self, data: Labelled) -> Examples:
-        fits = len(self.streams)
-        features = self.compress(torch.from_numpy(data.features))
-        return Examples(
-            features.expand(1, fits, -1, -1), torch.tensor(data.labels).expand(fits, -1)
-        )
-
-    def model(self, method: Method, fit: int) -> Scorer:
-        generator = self.streams[fit].generator("start")
-        scorer = Scorer(method, self.prototypes.shape[-1], self.task.temperature, generator)
-        scorer.calibrate(self.train.features[:, :1], self.prototypes[:, :1])
-        return scorer
-
-    def batches(self) -> Iterator[Examples]:
-        features, labels = self.train.features[0, 0], self.train.labels[0]
-        for order in batch_orders(self.streams, len(labels), self.task.batch_size):
-            taken = features.index_select(0, order.flatten())
-            yield Examples(taken.view(1, *order.shape, -1), labels[order])
-
-    def loss(self, model: Scorer, batch: Examples) -> Tensor:
-        losses = _log_loss(model(batch.features, self.prototypes)[0], batch.labels)
-        return losses.sum() / self.examples_per_step
-
-    def settle(self, model: Scorer) -> None:
-        model.settle(self.train.features, self.prototypes)
-
-    def evaluate(self, model: Scorer, split: Examples) -> dict[str, Tensor]:
-        scores = model(split.features, self.prototypes)[0]
-        return {
-            "accuracy": (scores.argmax(-1) == split.labels).float(),
-            "log_loss": _log_loss(scores, split.labels),
-        }
-
-    def describe(self, model: Scorer) -> dict[str, Tensor]:
-        return describe_scorer(model, self.validation.features, self.prototypes)
+    def _within(self, rows: Rows, split: SplitName) -> Rows:
+        if self.shots is None:
+            return rows
+        classes = self.splits.divide_classes(len(self.dataset.classes))[split]
+        return rows[np.isin(self.dataset.labels[rows], classes)]
 
 
-def _log_loss(scores: Tensor, labels: Tensor) -> Tensor:
-    return -scores.log_softmax(-1).gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+class NearestMean(Matching):
+    task: Prototype
+
+    def __init__(self, task: Prototype, streams: Sequence[Stream]) -> None:
+        train = task.features("inputs", task.division.train)
+        super().__init__(task, streams, Compression.fit(train, task.latent_dim))
+        self.train, self.validation = self.matches("train"), self.matches("validation")
+        self.examples_per_step = min(task.batch_size, len(train))
+
+    def matches(self, split: SplitName) -> Matches:
+        task, rows, pool = self.task, self.task.division[split], self.task.support_rows(split)
+        classes, pool_labels = np.unique(task.dataset.labels[pool], return_inverse=True)
+        support = self.latent(task.features("inputs", pool))
+        if task.shots is None:
+            members = (torch.from_numpy(pool_labels == label) for label in range(len(classes)))
+            means = torch.stack([support[each].mean(0) for each in members])
+            keys = means.repeat(len(self.streams), 1, 1)
+        else:
+            keys = support[self._draw(torch.from_numpy(pool_labels), f"{split} support")].mean(-2)
+        queries = self.latent(task.features("inputs", rows), counted=split == "train")
+        labels = torch.from_numpy(np.searchsorted(classes, task.dataset.labels[rows]))
+        return Matches(self.for_each_fit(queries)[None], keys[None], self.for_each_fit(labels))
+
+    def batches(self) -> Iterator[Matches]:
+        features, labels = self.train.queries[0, 0], self.train.truth[0]
+        orders = batch_orders(self.streams, len(labels), self.task.batch_size)
+        for order, (keys, support) in zip(orders, cycle(self._episodes()), strict=False):
+            order = order.to(features.device)
+            taken = features.index_select(0, order.flatten()).view(1, *order.shape, -1)
+            # An example that is part of its own class's mean would be too easy.
+            yield Matches(taken, keys, labels[order].masked_fill(support.gather(1, order), -1))
+
+    def loss(self, model: Scorer, batch: Matches) -> Tensor:
+        losses = log_loss(model(batch.queries, batch.keys)[0], batch.truth.clamp(min=0))
+        return losses.where(batch.truth >= 0, 0).sum() / self.examples_per_step
+
+    def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
+        return class_metrics(scores, truth)
+
+    def _episodes(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Keys, and a (fits, examples) mask of the few examples behind them."""
+        features, labels = self.train.queries[0, 0], self.train.truth[0].cpu()
+        nothing = torch.zeros_like(self.train.truth, dtype=torch.bool)
+        if self.task.shots is None:
+            yield self.train.keys, nothing
+            return
+        for episode in range(_EPISODES):
+            drawn = self._draw(labels, f"episode {episode}").to(features.device)
+            yield features[drawn].mean(-2)[None], nothing.scatter(1, drawn.flatten(1), True)
+
+    def _draw(self, labels: Tensor, purpose: str) -> Tensor:
+        """(fits, classes, shots) indices: each class's first examples in a shuffle."""
+        counts = labels.bincount()
+        places = (counts.cumsum(0) - counts).unsqueeze(1) + torch.arange(self.task.shots or 0)
+        drawn = {}
+        for stream in dict.fromkeys(self.streams):
+            order = torch.randperm(len(labels), generator=stream.generator(purpose))
+            drawn[stream] = order[labels[order].argsort(stable=True)][places]
+        return torch.stack([drawn[stream] for stream in self.streams])

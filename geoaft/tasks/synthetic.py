@@ -1,6 +1,7 @@
 """`synthetic`: recover a known teacher's attention from fixed, random queries and keys."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -151,13 +152,15 @@ class Imitation(Problem):
             scores = base_scores(q, k) + teacher.unit_scores(q, k) * each(teacher.scale)
             drawn[stream] = [x.transpose(0, 1) for x in (q, k, scores.softmax(-1))]
         columns = zip(*(drawn[stream] for stream in self.streams), strict=True)
-        return Sequences(*(torch.cat(column).transpose(0, 1) for column in columns))
+        return Sequences(
+            *(torch.cat(column).to(self.task.device).transpose(0, 1) for column in columns)
+        )
 
     def model(self, method: Method, fit: int) -> Scorer:
         generator, heads = self.streams[fit].generator("start"), self.task.heads
         scorer = Scorer(method, self.task.head_dim, self.task.temperature, generator, heads)
         sample = (slice(_CALIBRATION_SEQUENCES), slice(fit * heads, (fit + 1) * heads))
-        scorer.calibrate(self.train.q[sample], self.train.k[sample])
+        scorer.to(self.task.device).calibrate(self.train.q[sample], self.train.k[sample])
         return scorer
 
     def batches(self) -> Iterator[Sequences]:
@@ -165,7 +168,7 @@ class Imitation(Problem):
         pools = [column.transpose(0, 1).flatten(0, 1) for column in self.train]
         offsets = torch.arange(heads).view(-1, self.task.heads, 1) * sequences
         for order in batch_orders(self.streams, sequences, self.task.batch_size):
-            rows = (order.unsqueeze(1) + offsets).view(-1)
+            rows = (order.unsqueeze(1) + offsets).view(-1).to(self.task.device)
             taken = (pool.index_select(0, rows).unflatten(0, (heads, -1)) for pool in pools)
             yield Sequences(*(column.transpose(0, 1) for column in taken))
 
@@ -188,12 +191,14 @@ class Imitation(Problem):
     def describe(self, model: Scorer) -> dict[str, Tensor]:
         q, k, _ = self.validation
         found = describe_scorer(model, q, k)
-        truths = stack([self.teachers[stream] for stream in self.streams]).identifiable(q, k)
+        teachers = stack([self.teachers[stream] for stream in self.streams])
+        truths = teachers.identifiable(q.cpu(), k.cpu())
         for name, learned in model.identifiable(q, k).items():
             if name in truths:
-                found[f"{name}_error"] = _error(learned, truths[name])
+                found[f"{name}_error"] = _error(learned.cpu(), truths[name])
         if self.task.theory:
-            found |= examine(model, q, k, Stream(self.streams[0].regime, 0).generator("theory"))
+            generator = Stream(self.streams[0].regime, 0).generator("theory")
+            found |= examine(deepcopy(model).cpu(), q.cpu(), k.cpu(), generator)
         return {name: self._per_fit(values) for name, values in found.items()}
 
     def _per_fit(self, per_head: Tensor) -> Tensor:

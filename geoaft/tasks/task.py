@@ -1,22 +1,29 @@
 """What a task provides. The trainer knows nothing else about one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 from torch import Tensor, nn
 
+from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Design, Metric
-from geoaft.methods.method import Method
+from geoaft.methods.method import Method, Part
 from geoaft.options import Options
+from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
+
+
+FROZEN_BYTES = "frozen_bytes"
+"""A description: the real size of the frozen weights or features, at their precision."""
 
 
 class Problem(ABC):
     """The training and validation data of a batch of fits, one stream each. It holds no test data.
 
-    Models take the fits as the first axis of every parameter, and results have it first too.
+    Results have the fits as their first axis. So does every parameter and buffer of a model,
+    unless the task's `fits_at_once` is 1.
     """
 
     examples_per_step: int
@@ -55,9 +62,42 @@ class Task(Options):
     metrics: ClassVar[Mapping[str, Metric]]
     main_metric: ClassVar[str]
     """The metric that selects a trial and colours the regime map."""
+    offers: ClassVar[Collection[Part]] = ()
     fits_at_once: ClassVar[int] = 32
 
     steps: Annotated[int, Field(ge=1, le=10_000_000)] = 1000
+    budget: Annotated[float, Field(gt=0, le=64)] = 1.0
+    """Multiplies each method's `dim`, `rank` and `lora_rank`, so that parameters can be swept."""
+
+    _surroundings: Surroundings = PrivateAttr(default_factory=Surroundings)
+
+    def within(self, surroundings: Surroundings) -> Self:
+        placed = self.changed()
+        placed._surroundings = surroundings
+        return placed
+
+    def changed(self, **options: Any) -> Self:
+        """A copy with other options. Unlike `model_copy`, it keeps nothing computed from them."""
+        copy = self.model_construct(
+            **{k: getattr(self, k) for k in type(self).model_fields} | options
+        )
+        copy._surroundings = self._surroundings
+        return copy
+
+    @property
+    def device(self) -> str:
+        return self._surroundings.device
+
+    def sketch(self) -> Self:
+        """A version with steps as slow, and little data to prepare. It serves time estimates."""
+        return self
+
+    def scoring_steps(self) -> float:
+        """Roughly how many training steps take as long as scoring a fit."""
+        return 0.0
+
+    def prepare(self) -> None:
+        """Fetch and compute what every cell of the regime needs, so that it happens once."""
 
     @abstractmethod
     def problem(self, streams: Sequence[Stream]) -> Problem: ...
@@ -71,8 +111,23 @@ class Task(Options):
         """One fit's model without data, for counting."""
 
     def trainable_parameters(self, method: Method) -> int:
-        return sum(parameter.numel() for parameter in self.blank_model(method).parameters())
+        if method.needs and method.needs not in self.offers:
+            raise InputError(f"it changes {method.needs}, which this task lacks; leave it out here")
+        model = self.blank_model(method.scaled(self.budget))
+        return sum(parameter.numel() for parameter in trainable(model))
+
+    def stored_bytes(self, method: Method) -> int:
+        """Of all that a fit would save: what trains, and buffers such as calibrated scales."""
+        state = self.blank_model(method.scaled(self.budget)).state_dict(keep_vars=True)
+        own = {
+            id(t): t for t in state.values() if t.requires_grad or not isinstance(t, nn.Parameter)
+        }
+        return sum(tensor.nbytes for tensor in own.values())
 
     def facts(self) -> DataFacts:
         """Read the data, refuse it if these options do not suit it, and identify it."""
         return DataFacts()
+
+
+def trainable(model: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]

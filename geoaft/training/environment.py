@@ -8,18 +8,25 @@ from pathlib import Path
 
 import torch
 
+from geoaft.errors import InputError
 from geoaft.store.record import Environment
+from geoaft.surroundings import Device
+
+_PACKAGES = ("torch", "numpy", "numba", "transformers", "peft", "torchao", "pillow")
 
 
 @cache
-def this_environment() -> Environment:
-    packages = {name: version(name) for name in ("torch", "numpy", "numba")}
+def this_environment(device: Device = "cpu") -> Environment:
+    packages = {name: version(name) for name in _PACKAGES}
     hardware = {
         "processor": _processor(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "cores": str(os.cpu_count()),
         "system": f"{platform.system()} {platform.machine()}",
     }
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("the device is cuda, but PyTorch finds no GPU here; use cpu")
+    hardware["device"] = f"cuda: {torch.cuda.get_device_name()}" if device == "cuda" else device
     return Environment(packages=packages | {"python": platform.python_version()}, hardware=hardware)
 
 

@@ -6,12 +6,12 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from geoaft.errors import InputError
 from geoaft.methods.method import Method
 from geoaft.methods.stacking import stack
-from geoaft.tasks.task import Problem
+from geoaft.tasks.task import Problem, trainable
 from geoaft.training.adam import StackedAdam
 
 
@@ -30,9 +30,9 @@ class Fits:
     def __init__(self, problem: Problem, methods: Sequence[Method], steps: int) -> None:
         self.problem = problem
         self.rates = torch.tensor([method.lr for method in methods])
-        self.starts = [problem.model(method, fit) for fit, method in enumerate(methods)]
-        self.model = stack(self.starts)
-        self.steps = steps if list(self.model.parameters()) else 0
+        self.methods = methods
+        self.model = self._untrained()
+        self.steps = steps if trainable(self.model) else 0
 
     def stepping(self) -> Iterator[None]:
         """Train, pausing after each step."""
@@ -53,20 +53,29 @@ class Fits:
         metrics, description = self._measure(split)
         diverged = self._not_finite(metrics, description)
         if diverged.any():
-            untrained = stack(self.starts)
-            self.problem.settle(untrained)
-            starts = untrained.state_dict()
-            for name, tensor in self.model.state_dict().items():
-                rows = diverged.repeat_interleave(len(tensor) // len(diverged))
-                tensor[rows] = starts[name][rows]
+            self._restart(diverged)
             metrics, description = self._measure(split)
             if self._not_finite(metrics, description).any():
                 raise InputError("even the unadapted model has no finite score; check this regime")
         return Outcome(metrics, description, diverged)
 
+    def _untrained(self) -> nn.Module:
+        return stack([self.problem.model(method, fit) for fit, method in enumerate(self.methods)])
+
+    def _restart(self, fits: Tensor) -> None:
+        untrained = self._untrained()
+        self.problem.settle(untrained)
+        if fits.all():
+            self.model = untrained
+            return
+        starts = untrained.state_dict()
+        for name, tensor in self.model.state_dict().items():
+            rows = fits.repeat_interleave(len(tensor) // len(fits))
+            tensor[rows] = starts[name][rows]
+
     def _not_finite(self, *measured: dict[str, Tensor]) -> Tensor:
-        tensors = [*self.model.parameters(), *(t for each in measured for t in each.values())]
-        finite = [tensor.reshape(len(self.rates), -1).isfinite().all(1) for tensor in tensors]
+        tensors = [*trainable(self.model), *(t for each in measured for t in each.values())]
+        finite = [tensor.reshape(len(self.rates), -1).isfinite().all(1).cpu() for tensor in tensors]
         return ~torch.stack(finite).all(0)
 
     def _measure(self, split: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from geoaft.protocol.cell import Cell
+from geoaft.surroundings import Surroundings
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.probe import step_seconds
 
@@ -16,8 +17,8 @@ class Piloted:
     """The chosen trial's validation scores, by metric and then by search seed."""
 
 
-def pilot_cell(cell: Cell) -> Piloted:
-    trainer = Trainer(cell)
+def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
+    trainer = Trainer(cell, surroundings)
     searched = trainer.search() or trainer.validate([0], cell.search_seeds)
     trial = trainer.select(searched)
     chosen = [item for item in searched if item.trial == trial]
@@ -26,10 +27,11 @@ def pilot_cell(cell: Cell) -> Piloted:
     )
 
 
-def job_seconds(cell: Cell) -> float:
-    """A cell's time, extrapolated from a few steps of one batch on search seeds."""
-    trainer = Trainer(cell)
+def job_seconds(cell: Cell, surroundings: Surroundings) -> float:
+    """A cell's time, from a few steps of one batch on search seeds. It leaves out `prepare`."""
+    trainer = Trainer(cell, surroundings)
+    scoring, trainer.task = trainer.task.scoring_steps(), trainer.task.sketch()
     total = len(cell.grid.trials) * len(cell.search_seeds) + len(cell.final_seeds)
     batch = trainer.batches([Fit(0, cell.search_seeds[0])] * ((total + 1) // 2))[0]
     fits = trainer.untrained(batch)
-    return _JOB_SECONDS + step_seconds(fits) * fits.steps * total / len(batch)
+    return _JOB_SECONDS + step_seconds(fits) * (fits.steps + scoring) * total / len(batch)

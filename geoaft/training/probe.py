@@ -29,7 +29,9 @@ def probe(trainer: Trainer, trial: int) -> list[Measurement]:
         fits.problem.loss(fits.model, batch)
 
     wall_seconds = step_seconds(fits) * fits.steps
-    peak = peak_bytes(lambda: next(fits.stepping()) if fits.steps else forward())
+    peak = peak_bytes(
+        lambda: next(fits.stepping()) if fits.steps else forward(), trainer.task.device
+    )
     fits.problem.settle(fits.model)
     throughput = fits.problem.examples_per_step / median_seconds(f() for f in repeat(forward))
     resident = sum(tensor.nbytes for tensor in fits.model.state_dict().values())
@@ -47,14 +49,21 @@ def median_seconds(work: Iterable[None]) -> float:
     """The median time between an endless iterator's items, after a first that warms it up."""
     clock = []
     for _ in islice(work, _MOST_CALLS + 1):
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         clock.append(perf_counter())
         if clock[-1] - clock[0] > _MOST_SECONDS:
             break
     return median(after - before for before, after in pairwise(clock))
 
 
-def peak_bytes(work: Callable[[], object]) -> int:
-    """The most memory that tensors made by `work` hold at one time, on the CPU."""
+def peak_bytes(work: Callable[[], object], device: str = "cpu") -> int:
+    """The most memory that tensors made by `work` hold at one time."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before
     with profile(profile_memory=True) as profiler:
         work()
     assert profiler.kineto_results is not None

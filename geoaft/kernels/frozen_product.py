@@ -1,0 +1,73 @@
+"""Products with a matrix that never trains.
+
+On the CPU they go through oneDNN with the matrix laid out once. That is still float32, and on AMD
+processors twice as fast as PyTorch's default.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_TYPICAL_ROWS = 256
+
+
+class FrozenProduct:
+    """x ↦ x Wᵀ + b, with no gradient."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self.weight, self.bias = weight.detach(), None if bias is None else bias.detach()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self._laid_out is None:
+            return nn.functional.linear(x, self.weight, self.bias)
+        out: Tensor = torch.ops.mkldnn._linear_pointwise(
+            x.contiguous(), self._laid_out, self.bias, "none", [], ""
+        )
+        return out
+
+    @cached_property
+    def transposed(self) -> "FrozenProduct":
+        return FrozenProduct(self.weight.T)
+
+    @cached_property
+    def _laid_out(self) -> Tensor | None:
+        is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        if not (self.weight.is_cpu and is_x86 and torch.backends.mkldnn.is_available()):
+            return None
+        weight: Tensor = torch.ops.mkldnn._reorder_linear_weight(
+            self.weight.contiguous(), _TYPICAL_ROWS
+        )
+        return weight
+
+
+class FrozenLinear(nn.Linear):
+    """A float32 linear layer whose frozen weights do not change after its first call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+        self.weight = nn.Parameter(weight, requires_grad=False)
+        if bias is not None:
+            self.bias = nn.Parameter(bias, requires_grad=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cpu or any(parameter.requires_grad for parameter in self.parameters()):
+            return super().forward(input)
+        out: Tensor = _Frozen.apply(input, self._product)  # type: ignore[no-untyped-call]
+        return out
+
+    @cached_property
+    def _product(self) -> FrozenProduct:
+        return FrozenProduct(self.weight, self.bias)
+
+
+class _Frozen(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, product: FrozenProduct) -> Tensor:
+        ctx.product = product
+        return product(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.product.transposed(grad), None

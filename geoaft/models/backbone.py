@@ -1,0 +1,160 @@
+"""A study's frozen model, cut in two: lower layers that run once, and upper ones to adapt."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers as hf
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from geoaft.errors import InputError
+from geoaft.kernels.frozen_product import FrozenLinear
+from geoaft.models.checkpoint import Checkpoint
+from geoaft.models.quantising import Precision, round_weights, store
+from geoaft.models.sites import find_sites
+
+
+class Backbone:
+    """Nothing is read until it is needed. The model runs without dropout, in float32."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, precision: Precision, device: str, with_vocabulary: bool
+    ) -> None:
+        self.checkpoint, self.precision, self.device = checkpoint, precision, device
+        self.auto: Any = hf.AutoModelForCausalLM if with_vocabulary else hf.AutoModel
+
+    @cached_property
+    def config(self) -> Any:
+        config = self._read(hf.AutoConfig.from_pretrained)
+        if config.is_encoder_decoder:
+            raise InputError("a study takes an encoder or a decoder, not both", "model")
+        return config
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._read(hf.AutoTokenizer.from_pretrained)
+
+    @cached_property
+    def image_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = self._read(hf.ImageProcessingMixin.get_image_processor_dict)[0]
+        return settings
+
+    @cached_property
+    def blank(self) -> Any:
+        """The model's shape, with no weights."""
+        with torch.device("meta"):
+            return _with_frozen_layers(hf.AutoModel.from_config(self.config))
+
+    @property
+    def vocabulary(self) -> Tensor:
+        """The (tokens, width) output embedding."""
+        return self._loaded[1]
+
+    @property
+    def nbytes(self) -> int:
+        """Of all the frozen weights, at their precision."""
+        return self._loaded[2]
+
+    @torch.no_grad()
+    def lower(self, inputs: Mapping[str, Any], layers: int) -> Tensor:
+        """The states that enter the top `layers` layers, or with none, the model's output."""
+        model = self._running
+        inputs = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
+        if not layers:
+            return model(**inputs).last_hidden_state.cpu()  # type: ignore[no-any-return]
+        with _blocks(model)[-layers].register_forward_pre_hook(_stop):
+            try:
+                model(**inputs)
+            except _Reached as reached:
+                return reached.args[0].cpu()  # type: ignore[no-any-return]
+        raise AssertionError("the model skipped one of its layers")
+
+    def upper(self, layers: int, blank: bool = False) -> Any:
+        """A new model of the top layers. Its main input is the states that `lower` gives."""
+        whole = self.blank if blank else self._loaded[0]
+        unused = [*_blocks(whole)[:-layers], whole.get_input_embeddings()]
+        if whole.main_input_name == "pixel_values":
+            unused.pop()  # it is small, and some models ask it for their dtype
+        model = deepcopy(whole, {id(module): nn.Identity() for module in unused})
+        del _blocks(model)[:-layers]
+        model.config.num_hidden_layers = layers
+        if hasattr(model, "embeddings"):
+            model.embeddings.forward = _given
+        if hasattr(model, "wpe"):
+            model.wpe.weight.zero_()  # the states already hold GPT-2's positions
+        return model
+
+    @cached_property
+    def _running(self) -> Any:
+        """A copy that shares the weights. A model that has run can no longer be copied."""
+        whole = self._loaded[0]
+        return deepcopy(whole, {id(parameter): parameter for parameter in whole.parameters()})
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Tensor, int]:
+        options = {"config": self.config, "dtype": torch.float32, "attn_implementation": "sdpa"}
+        model, report = self._read(self.auto.from_pretrained, output_loading_info=True, **options)
+        if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
+            raise InputError(f"its weights lack {missing[0]}, which would be random", "model")
+        base = _with_frozen_layers(model.base_model)
+        nbytes, vocabulary = round_weights(base, self.precision), torch.empty(0)
+        if (output := model.get_output_embeddings()) is not None:
+            vocabulary = output.weight.data
+            if output.weight is not base.get_input_embeddings().weight:
+                vocabulary, own = store(vocabulary, "fp32" if self.precision == "fp32" else "bf16")
+                nbytes += own
+        return base.to(self.device), vocabulary.to(self.device), nbytes
+
+    def _read(self, reader: Any, **options: Any) -> Any:
+        try:
+            with _quiet():
+                return reader(
+                    self.checkpoint.location, revision=self.checkpoint.revision, **options
+                )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot be loaded: {str(error).splitlines()[0]}", "model") from None
+
+
+class _Reached(Exception):
+    pass
+
+
+def _stop(block: nn.Module, inputs: tuple[Any, ...]) -> None:
+    raise _Reached(inputs[0])
+
+
+def _given(*inputs: Any, inputs_embeds: Tensor | None = None, **_: Any) -> Any:
+    return inputs[0] if inputs_embeds is None else inputs_embeds
+
+
+def _blocks(model: Any) -> Any:
+    return model.get_submodule(find_sites(model)[0].block.rpartition(".")[0])
+
+
+def _with_frozen_layers(model: Any) -> Any:
+    if getattr(model, "pooler", None) is not None:
+        model.pooler = None
+    for name, module in list(model.named_modules()):
+        if type(module) in (nn.Linear, Conv1D):
+            weight = module.weight.data
+            weight = weight.T.contiguous() if isinstance(module, Conv1D) else weight
+            bias = None if module.bias is None else module.bias.data
+            model.set_submodule(name, FrozenLinear(weight, bias))
+    model.config.use_cache = False
+    return model.eval().requires_grad_(False)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Loading only the base of a checkpoint is the intent, so its report is no news."""
+    verbosity = hf.logging.get_verbosity()
+    hf.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    hf.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        yield
+    finally:
+        hf.logging.set_verbosity(verbosity)

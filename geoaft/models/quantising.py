@@ -1,0 +1,49 @@
+"""Lower precisions, emulated: values are rounded as stored, and arithmetic stays in float32."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+Precision = Literal["fp32", "bf16", "int8", "int4"]
+_GROUP = 32
+
+
+class Stored(NamedTuple):
+    values: Tensor
+    """In float32."""
+    nbytes: int
+    """What the rounded form really holds, scales included. torchao keeps an int4 in a byte."""
+
+
+def store(tensor: Tensor, precision: Precision) -> Stored:
+    """Integers need a matrix. int8 has a scale per row, and int4 one per 32 values of a row."""
+    if precision == "fp32":
+        return Stored(tensor, tensor.nbytes)
+    if precision == "bf16":
+        return Stored(tensor.bfloat16().float(), tensor.numel() * 2)
+    from torchao import quantization as ao
+
+    layer = nn.Linear(tensor.shape[1], tensor.shape[0], bias=False, device="meta")
+    layer.weight = nn.Parameter(tensor.bfloat16(), requires_grad=False)
+    groups = ao.PerAxis(0) if tensor.shape[1] % _GROUP else ao.PerGroup(_GROUP)
+    int8, int4 = ao.Int8WeightOnlyConfig(), ao.IntxWeightOnlyConfig(torch.int4, groups)
+    ao.quantize_(layer, int8 if precision == "int8" else int4)
+    return Stored(layer.weight.dequantize().float(), _held_bytes(layer.weight))
+
+
+def round_weights(model: nn.Module, precision: Precision) -> int:
+    """Round a model in place, and count its bytes. Beside integer matrices, the rest is bf16."""
+    matrices = {id(module.weight) for module in model.modules() if isinstance(module, nn.Linear)}
+    others: Precision = "fp32" if precision == "fp32" else "bf16"
+    total = 0
+    for parameter in model.parameters():
+        stored = store(parameter.data, precision if id(parameter) in matrices else others)
+        parameter.data, total = stored.values, total + stored.nbytes
+    return total
+
+
+def _held_bytes(tensor: Tensor) -> int:
+    if not hasattr(tensor, "__tensor_flatten__"):
+        return tensor.nbytes
+    return sum(_held_bytes(getattr(tensor, name)) for name in tensor.__tensor_flatten__()[0])

@@ -1,0 +1,19 @@
+"""What a run takes from the place where it happens. None of it is part of a protocol."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Device = Literal["cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    home: Path = Path("preregistration")
+    """The preregistration's folder, which its paths are relative to."""
+    cache: Path = Path("results/.cache")
+    """Where frozen features are kept. It is safe to delete."""
+    device: Device = "cpu"
+    revisions: Mapping[str, str] = field(default_factory=dict)
+    """The commit that a lock pins for each Hub model, among its other hashes."""

@@ -1,0 +1,102 @@
+"""A method inside a pretrained model's attention: what classification and language models share."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, WrapValidator
+from torch import Tensor, nn
+
+from geoaft.errors import InputError
+from geoaft.measures import DataFacts
+from geoaft.methods.method import Method, Size, number_or
+from geoaft.models.quantising import Precision
+from geoaft.tasks.natural import Natural
+from geoaft.tasks.packing import Packed, Sequences
+from geoaft.tasks.streams import Stream, batch_orders
+from geoaft.tasks.task import FROZEN_BYTES, Problem
+
+if TYPE_CHECKING:
+    from geoaft.tasks.adapted import Adapted
+
+_CALIBRATION_TOKENS = 1024
+
+
+class Adapting(Natural):
+    offers: ClassVar = {"a model's layers"}
+    fits_at_once: ClassVar[int] = 1
+
+    model: str
+    layers: Annotated[Size | Literal["all"], WrapValidator(number_or("all"))] = 2
+    """How many of the top layers are adapted. Those below run once, for all fits."""
+    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 200
+    batch_size: Size = 32
+    head_lr: Annotated[float, Field(gt=0)] = 0.001
+    """The head's rate beside an adapter. `base` has only the head, and searches its rate."""
+
+    @property
+    def weight_precision(self) -> Precision:
+        return self.precision
+
+    @property
+    def depth(self) -> int:
+        return self.backbone.config.num_hidden_layers if self.layers == "all" else self.layers
+
+    def facts(self) -> DataFacts:
+        if self.depth > (most := self.backbone.config.num_hidden_layers):
+            raise InputError(f"this model has only {most} layers", "layers")
+        return super().facts()
+
+    def scoring_steps(self) -> float:
+        return len(self.division.test) / self.batch_size / 2
+
+    def blank_head(self) -> nn.Module:
+        raise NotImplementedError
+
+    def blank_model(self, method: Method) -> "Adapted":
+        from geoaft.tasks.adapted import Adapted
+
+        upper = self.backbone.upper(self.depth, blank=True)
+        return Adapted(upper, self.blank_head(), method, self.head_lr, torch.Generator(), None)
+
+    def frozen_bytes(self) -> Tensor:
+        def count() -> dict[str, Tensor]:
+            return {"bytes": torch.tensor([self.backbone.nbytes])}
+
+        return self.once(["bytes", self.predicts_tokens], np.arange(0), count)["bytes"]
+
+
+class Adaptation(Problem):
+    """One fit of the top layers, on the states that the lower ones gave."""
+
+    def __init__(self, task: Adapting, streams: Sequence[Stream], train: Sequences) -> None:
+        self.task, self.streams, self.sequences = task, streams, train
+
+    def head(self) -> nn.Module:
+        """A new head, at the start that every method shares."""
+        return self.task.blank_head()
+
+    def model(self, method: Method, fit: int) -> "Adapted":
+        from geoaft.tasks.adapted import Adapted
+
+        task, generator = self.task, self.streams[fit].generator("start")
+        upper, head = task.backbone.upper(task.depth), self.head().to(task.device)
+        return Adapted(upper, head, method, task.head_lr, generator, self._sample)
+
+    def batches(self) -> Iterator[tuple[Tensor, Packed]]:
+        for (order,) in batch_orders(self.streams, len(self.sequences), self.task.batch_size):
+            yield order, self.sequences.pack(order)
+
+    def settle(self, model: Any) -> None:
+        model.settle(self._sample)
+
+    def describe(self, model: Any) -> dict[str, Tensor]:
+        return dict(model.describe(self._sample)) | {FROZEN_BYTES: self.task.frozen_bytes()}
+
+    @cached_property
+    def _sample(self) -> Packed:
+        """Evenly spaced training sequences."""
+        stride = 1 + len(self.sequences.states) // _CALIBRATION_TOKENS
+        return self.sequences.pack(torch.arange(0, len(self.sequences), stride))

@@ -1,0 +1,27 @@
+"""Tensors that many cells need, computed once."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from geoaft import files
+from geoaft.hashing import sha256
+
+Tensors = dict[str, Tensor]
+
+
+def cached(folder: Path, key: object, compute: Callable[[], Tensors]) -> Tensors:
+    """`key` is plain data that holds all that `compute` depends on. Jobs share the file's pages."""
+    path = folder / f"{sha256(key)[:32]}.pt"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                tensors = compute()
+                with files.replacing(path) as file:
+                    torch.save(tensors, file)
+    found: Tensors = torch.load(path, mmap=True, weights_only=True)
+    return found

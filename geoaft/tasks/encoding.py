@@ -1,0 +1,119 @@
+"""Texts and images through a backbone's frozen layers."""
+
+from collections.abc import Iterator, Sequence
+from inspect import signature
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from geoaft.errors import InputError
+from geoaft.tasks.caching import Tensors
+from geoaft.tasks.packing import Pooling, similar_lengths
+
+if TYPE_CHECKING:
+    from geoaft.models.backbone import Backbone
+
+MAX_BYTES = 2**34
+"""Of one split's states."""
+
+Tokens = dict[str, list[list[int]]]
+"""A tokenizer's output, unpadded."""
+
+
+class Inputs:
+    """Sequences for a model, with the number of states that each gives."""
+
+    lengths: Tensor
+
+    def batch(self, chosen: list[int]) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class TokenInputs(Inputs):
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self.lengths = torch.tensor([len(ids) for ids in tokens["input_ids"]])
+
+    @classmethod
+    def of(cls, backbone: "Backbone", texts: np.ndarray, max_tokens: int) -> "TokenInputs":
+        """`texts` is (examples,), or (examples, 2) for pairs."""
+        tokenizer = backbone.tokenizer
+        columns = texts.reshape(len(texts), -1).T.tolist()
+        tokens = dict(tokenizer(*columns, truncation=True, max_length=max_tokens))
+        tokens.pop("attention_mask", None)
+        for key, rows in tokens.items():  # a decoder's tokenizer gives an empty text no token
+            tokens[key] = [
+                row or [key == "input_ids" and tokenizer.eos_token_id or 0] for row in rows
+            ]
+        return cls(tokens)
+
+    def batch(self, chosen: list[int]) -> dict[str, Any]:
+        padded = {
+            key: pad_sequence([torch.tensor(rows[n]) for n in chosen], batch_first=True)
+            for key, rows in self.tokens.items()
+        }
+        return padded | {"attention_mask": _real(self.lengths[chosen]).long()}
+
+
+class ImageInputs(Inputs):
+    """Resized to a square, with no crop, and normalised as the model's processor would."""
+
+    def __init__(self, backbone: "Backbone", images: Any, rows: Sequence[int], size: int) -> None:
+        self.images, self.rows, self.size = images, rows, size
+        settings = backbone.image_settings
+        self.mean, self.sd = (torch.tensor(settings[key]) for key in ("image_mean", "image_std"))
+        key = "interpolate_pos_encoding"
+        self.options = {key: True} if key in signature(backbone.blank.forward).parameters else {}
+        has_class_token = hasattr(backbone.blank.embeddings, "cls_token")
+        tokens = (size // backbone.config.patch_size) ** 2 + has_class_token
+        self.lengths = torch.full((len(rows),), tokens)
+
+    def batch(self, chosen: list[int]) -> dict[str, Any]:
+        pixels = resized([self.images[self.rows[n]] for n in chosen], self.size, "RGB")
+        return {"pixel_values": ((pixels - self.mean) / self.sd).permute(0, 3, 1, 2)} | self.options
+
+
+def resized(images: Sequence[np.ndarray], size: int, mode: str) -> Tensor:
+    """(images, size, size) or with 3 channels last, from 0 to 1."""
+    from PIL import Image
+
+    opened = (Image.fromarray(image).convert(mode) for image in images)
+    squares = [np.asarray(image.resize((size, size), Image.Resampling.BICUBIC)) for image in opened]
+    return torch.from_numpy(np.stack(squares)) / 255
+
+
+def lower_states(backbone: "Backbone", inputs: Inputs, layers: int) -> Tensors:
+    """What `Sequences` holds, below the top `layers` layers."""
+    shape = (int(inputs.lengths.sum()), backbone.config.hidden_size)
+    if (size := 4 * shape[0] * shape[1]) > MAX_BYTES:
+        raise InputError(
+            f"a split's states take {size / 2**30:.0f} GiB, and the limit is "
+            f"{MAX_BYTES // 2**30}; use fewer examples, tokens or pixels"
+        )
+    states, starts = torch.empty(shape), inputs.lengths.cumsum(0) - inputs.lengths
+    for chosen, batch, real in _batches(backbone, inputs, layers):
+        states[(starts[chosen, None] + torch.arange(real.shape[1]))[real]] = batch[real]
+    return {"states": states, "lengths": inputs.lengths}
+
+
+def embeddings(backbone: "Backbone", inputs: Inputs, pooling: Pooling) -> Tensor:
+    """The model's pooled outputs, with unit length."""
+    pooled = torch.empty(len(inputs.lengths), backbone.config.hidden_size)
+    for chosen, batch, real in _batches(backbone, inputs, 0):
+        pooled[chosen] = batch[:, 0] if pooling == "first" else (batch * real[..., None]).sum(1)
+    return torch.nn.functional.normalize(pooled)
+
+
+def _batches(
+    backbone: "Backbone", inputs: Inputs, layers: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    for chosen in similar_lengths(inputs.lengths, backbone.device):
+        batch = backbone.lower(inputs.batch(chosen.tolist()), layers)
+        yield chosen, batch, _real(inputs.lengths[chosen])
+
+
+def _real(lengths: Tensor) -> Tensor:
+    return torch.arange(int(lengths.max())) < lengths.unsqueeze(1)

@@ -1,0 +1,30 @@
+"""`hierarchy`: place an unseen leaf in a taxonomy, by ranking the inner nodes as its ancestors."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geoaft.data.kinds import Rows, Taxonomy
+from geoaft.tasks.labels import SHARE
+from geoaft.tasks.ranking import RankingTask, average_precision, reciprocal_rank
+
+_ANCESTOR, _PARENT = 1, 2
+
+
+class Hierarchy(RankingTask):
+    takes = Taxonomy
+    sides = ("leaves", "inner")
+    main_metric = "average_precision"
+    metrics: ClassVar = dict.fromkeys(("average_precision", "parent_mrr"), SHARE)
+
+    def grades(self, rows: Rows) -> NDArray[np.int8]:
+        ancestors = _ANCESTOR * self.dataset.ancestors[rows]
+        return np.where(self.dataset.parents[rows], _PARENT, ancestors).astype(np.int8)
+
+    def judge(self, ranked: Tensor) -> dict[str, Tensor]:
+        return {
+            "average_precision": average_precision(ranked >= _ANCESTOR),
+            "parent_mrr": reciprocal_rank(ranked == _PARENT),
+        }

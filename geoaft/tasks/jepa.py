@@ -1,0 +1,211 @@
+"""`jepa`: predict the latents of hidden image patches, under a fixed or a learned distance."""
+
+from collections.abc import Iterator, Sequence
+from math import isqrt
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from geoaft.data.kinds import Labelled, SplitName
+from geoaft.errors import InputError
+from geoaft.geometry.heads import centred_sd, squared_distance
+from geoaft.geometry.latent_distance import FIXED, LatentDistance
+from geoaft.geometry.residual import GeometryResidual
+from geoaft.measures import DataFacts
+from geoaft.methods.method import Method, Size
+from geoaft.methods.predictor import Predictor
+from geoaft.models.quantising import store
+from geoaft.tasks.caching import Tensors
+from geoaft.tasks.compression import Compression
+from geoaft.tasks.encoding import ImageInputs, lower_states, resized
+from geoaft.tasks.jepa_networks import HEADS, Networks
+from geoaft.tasks.labels import SHARE
+from geoaft.tasks.natural import Natural
+from geoaft.tasks.representation import collapse_penalty, effective_rank, neighbour_hits, probe_hits
+from geoaft.tasks.streams import Stream, batch_orders
+from geoaft.tasks.task import FROZEN_BYTES, Problem
+
+
+class Images(NamedTuple):
+    patches: Tensor  # (images, patches, pixels or latent_dim)
+    labels: Tensor
+
+
+class Jepa(Natural):
+    """With a `model`, its patch latents are frozen, and only the predictor trains."""
+
+    takes = Labelled
+    offers: ClassVar = {"a predictor"}
+    fits_at_once: ClassVar[int] = 1
+    main_metric = "probe_accuracy"
+    metrics: ClassVar = dict.fromkeys(("probe_accuracy", "neighbour_accuracy"), SHARE)
+
+    image_size: Annotated[int, Field(ge=4, le=1024)] = 28
+    patch_size: Size = 7
+    """Without a model. A model has its own."""
+    latent_dim: Annotated[Size, Field(multiple_of=HEADS)] = 64
+    encoder_layers: Size = 2
+    batch_size: Annotated[Size, Field(ge=2)] = 64
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """Of the target encoder's moving average."""
+    spread: Annotated[float, Field(ge=0)] = 1.0
+    """The weight of the penalty that keeps the encoder's latents from collapsing."""
+    distance_lr: Annotated[float, Field(gt=0)] = 0.03
+    """The rate of a learned distance. A method's `lr` is that of the networks."""
+
+    def facts(self) -> DataFacts:
+        if self.dataset.modality != "images":
+            raise InputError(f"holds {self.dataset.modality}; this task takes images", "data")
+        if self.model is not None:
+            self.check_model_reads(images=True)
+            if self.latent_dim > (most := self.backbone.config.hidden_size):
+                raise InputError(f"this model's latents are only {most} wide", "latent_dim")
+        if self.image_size % self.patch or self.image_size < 2 * self.patch:
+            raise InputError(f"must be 2 or more times the patch size, {self.patch}", "image_size")
+        return super().facts()
+
+    @property
+    def patch(self) -> int:
+        return self.patch_size if self.model is None else int(self.backbone.config.patch_size)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.dataset.inputs[0].ndim == 2 else 3
+
+    def problem(self, streams: Sequence[Stream]) -> "Prediction":
+        return Prediction(self, streams[0])
+
+    def test_split(self, problem: "Prediction") -> Images:
+        return problem.images("test")
+
+    def blank_model(self, method: Method) -> "Learner":
+        return Learner(self, method, torch.Generator())
+
+    def latents(self, split: SplitName) -> Tensor:
+        """The model's (images, patches, width) outputs, without its class token."""
+        rows = self.division[split]
+
+        def compute() -> Tensors:
+            inputs = ImageInputs(self.backbone, self.dataset.inputs, rows.tolist(), self.image_size)
+            return lower_states(self.backbone, inputs, 0)
+
+        states = self.once(["states", 0, self.image_size], rows, compute)["states"]
+        return states.unflatten(0, (len(rows), -1))[:, -((self.image_size // self.patch) ** 2) :]
+
+    def pixels(self, split: SplitName) -> Tensor:
+        images = [self.dataset.inputs[row] for row in self.division[split]]
+        side, mode = self.image_size // self.patch, "L" if self.channels == 1 else "RGB"
+        grid = resized(images, self.image_size, mode).view(len(images), side, self.patch, side, -1)
+        return grid.transpose(2, 3).reshape(len(images), side**2, -1) * 4 - 1
+
+
+class Learner(nn.Module):
+    def __init__(self, task: Jepa, method: Method, generator: torch.Generator) -> None:
+        super().__init__()
+        width, control = task.latent_dim, method if isinstance(method, Predictor) else Predictor()
+        inputs = task.channels * task.patch**2 if task.model is None else None
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(generator.initial_seed())
+            patches = (task.image_size // task.patch) ** 2
+            self.networks = Networks(patches, inputs, width, task.encoder_layers)
+            if control.extra_units:
+                self.networks.predictor.widen(control.extra_units)
+        self.fixed, self.learned = control.distance, None
+        term = method.term(1, width, generator)
+        if method.update(width, width, generator) or not isinstance(term, GeometryResidual | None):
+            raise InputError("is not a distance; `jepa` takes a gated residual, with no LoRA")
+        if term is not None:
+            self.learned = LatentDistance(term, width)
+            for module in self.learned.modules():
+                vars(module)["own_rate"] = task.distance_lr
+        if not control.trains:
+            self.requires_grad_(False)
+
+    def distance(self, predicted: Tensor, target: Tensor) -> Tensor:
+        if self.learned is None:
+            return FIXED[self.fixed](predicted, target).mean()
+        return self.learned(predicted, target)  # type: ignore[no-any-return]
+
+
+class Prediction(Problem):
+    """Labels reach only the probes, after training."""
+
+    def __init__(self, task: Jepa, stream: Stream) -> None:
+        self.task, self.stream, self.frozen_bytes = task, stream, 0
+        self.train, self.validation = self.images("train"), self.images("validation")
+        self.examples_per_step = min(task.batch_size, len(self.train.labels))
+
+    def images(self, split: SplitName) -> Images:
+        task = self.task
+        patches = task.pixels(split) if task.model is None else self._compress(task.latents(split))
+        stored = store(patches.flatten(0, 1), task.precision)
+        self.frozen_bytes += stored.nbytes * (split == "train")
+        labels = torch.from_numpy(task.dataset.labels[task.division[split]])
+        return Images(stored.values.view_as(patches).to(task.device), labels.to(task.device))
+
+    def model(self, method: Method, fit: int) -> Learner:
+        return Learner(self.task, method, self.stream.generator("start")).to(self.task.device)
+
+    def batches(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Patches, and the visible and hidden ones: the half that is nearest a random point."""
+        patches, generator = self.train.patches, self.stream.generator("masks")
+        side = isqrt(patches.shape[1])
+        centres = torch.cartesian_prod(*[torch.arange(side) + 0.5] * 2)
+        for (order,) in batch_orders([self.stream], len(patches), self.task.batch_size):
+            points = side * torch.rand(len(order), 1, 2, generator=generator)
+            nearest = (centres - points).square().sum(-1).argsort(-1).to(patches.device)
+            hidden, visible = nearest.tensor_split(2, 1)
+            yield patches[order], visible, hidden
+
+    def loss(self, model: Learner, batch: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+        (patches, visible, hidden), networks = batch, model.networks
+        if torch.is_grad_enabled():
+            networks.follow(self.task.momentum)
+        context = networks.context(patches, visible)
+        predicted = networks.predict(context, visible, hidden)
+        loss = model.distance(predicted, networks.targets(patches, hidden))
+        if networks.encoder is None:
+            return loss
+        return loss + self.task.spread * collapse_penalty(context.mean(1))
+
+    def settle(self, model: Learner) -> None:
+        pass
+
+    def evaluate(self, model: Learner, split: Images) -> dict[str, Tensor]:
+        train, test = ((_represent(model, s), s.labels) for s in (self.train, split))
+        judges = {"probe_accuracy": probe_hits, "neighbour_accuracy": neighbour_hits}
+        if not all(features.isfinite().all() for features, _ in (train, test)):
+            return dict.fromkeys(judges, torch.full((1, len(split.labels)), torch.nan))
+        classes = len(self.task.dataset.classes)
+        return {name: judge(train, test, classes).float()[None] for name, judge in judges.items()}
+
+    def describe(self, model: Learner) -> dict[str, Tensor]:
+        features = _represent(model, self.validation).nan_to_num(0, 0, 0)
+        found = {
+            "effective_rank": effective_rank(features),
+            FROZEN_BYTES: torch.tensor(self.frozen_bytes),
+        }
+        if model.learned is not None:
+            residual, latents = model.learned.residual, features[None, None, :256]
+            numbers = residual.identifiable(latents, latents).items()
+            found |= {name: value for name, value in numbers if value.dim() == 1}
+            fixed = squared_distance(latents, latents) / latents.shape[-1]
+            found["residual_ratio"] = centred_sd(residual(latents, latents)) / centred_sd(fixed)
+        return {name: value.reshape(1) for name, value in found.items()}
+
+    def _compress(self, latents: Tensor) -> Tensor:
+        task = self.task
+
+        def fit() -> Tensors:
+            train = task.latents("train").flatten(0, 1).double()
+            return Compression.fit(train, task.latent_dim)._asdict()
+
+        what = ["patch axes", task.image_size, task.latent_dim]
+        axes = task.once(what, task.division.train, fit)
+        return Compression(axes["mean"].float(), axes["axes"].float())(latents)
+
+
+def _represent(model: Any, images: Images) -> Tensor:
+    return torch.cat([model.networks.represent(part) for part in images.patches.split(128)])

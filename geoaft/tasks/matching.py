@@ -1,0 +1,94 @@
+"""Frozen features scored against frozen keys: what prototypes, retrieval and hierarchy share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from geoaft.methods.method import Method, Size
+from geoaft.methods.scorer import Scorer
+from geoaft.models.quantising import store
+from geoaft.tasks.compression import Compression
+from geoaft.tasks.describe import describe_scorer
+from geoaft.tasks.natural import Pooled
+from geoaft.tasks.streams import Stream
+from geoaft.tasks.task import FROZEN_BYTES, Problem
+
+_PAIRS_AT_ONCE = 2**17
+"""For each fit, in calibration and in scoring."""
+
+
+class Matches(NamedTuple):
+    queries: Tensor  # (1, fits, queries, d)
+    keys: Tensor  # (1, fits, keys, d)
+    truth: Tensor  # (fits, queries, …)
+
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """Evenly spaced queries, and the keys."""
+        stride = 1 + self.queries.shape[2] * self.keys.shape[2] // _PAIRS_AT_ONCE
+        return self.queries[:, :, ::stride], self.keys
+
+    def parts(self) -> Iterator["Matches"]:
+        count = max(1, _PAIRS_AT_ONCE // self.keys.shape[2])
+        for queries, truth in zip(
+            self.queries.split(count, 2), self.truth.split(count, 1), strict=True
+        ):
+            yield Matches(queries, self.keys, truth)
+
+
+class FrozenFeatures(Pooled):
+    batch_size: Size = 128
+    temperature: bool = True
+    """Whether every method, `base` too, learns a temperature."""
+
+    def blank_model(self, method: Method) -> Scorer:
+        dim = self.latent_dim or self.most_components
+        return Scorer(method, dim, self.temperature, torch.Generator())
+
+
+class Matching(Problem):
+    train: Matches
+    validation: Matches
+
+    def __init__(
+        self, task: FrozenFeatures, streams: Sequence[Stream], compress: Compression
+    ) -> None:
+        self.task, self.streams, self.compress = task, streams, compress
+        self.frozen_bytes = 0
+
+    @abstractmethod
+    def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
+        """Each as (fits, queries), from scores (fits, queries, keys)."""
+
+    def latent(self, features: Tensor, counted: bool = False) -> Tensor:
+        """Compressed, and rounded to the precision. Those that training stores are `counted`."""
+        stored = store(self.compress(features), self.task.precision)
+        self.frozen_bytes += counted * stored.nbytes
+        return stored.values.to(self.task.device)
+
+    def for_each_fit(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.task.device).expand(len(self.streams), *tensor.shape)
+
+    def model(self, method: Method, fit: int) -> Scorer:
+        q, k = (x[:, fit : fit + 1] for x in self.train.sample())
+        generator = self.streams[fit].generator("start")
+        scorer = Scorer(method, q.shape[-1], self.task.temperature, generator).to(q.device)
+        scorer.calibrate(q, k)
+        return scorer
+
+    def settle(self, model: Scorer) -> None:
+        model.settle(*self.train.sample())
+
+    def evaluate(self, model: Scorer, split: Matches) -> dict[str, Tensor]:
+        parts = []
+        for part in split.parts():
+            scores = model(part.queries, part.keys)[0]
+            poison = scores.sum(-1) * 0  # a ranking would hide scores that are not finite
+            parts.append({k: v + poison for k, v in self.metrics(scores, part.truth).items()})
+        return {name: torch.cat([part[name] for part in parts], 1) for name in parts[0]}
+
+    def describe(self, model: Scorer) -> dict[str, Tensor]:
+        size = torch.full((len(self.streams),), self.frozen_bytes)
+        return describe_scorer(model, *self.validation.sample()) | {FROZEN_BYTES: size}

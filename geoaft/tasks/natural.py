@@ -1,0 +1,179 @@
+"""What every task on finite data shares: a data set, its one division, and perhaps a model."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from geoaft import registry
+from geoaft.data import source
+from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, Taxonomy
+from geoaft.data.splits import Division, Splits
+from geoaft.errors import InputError, under
+from geoaft.hashing import sha256
+from geoaft.measures import DataFacts, Design
+from geoaft.methods.method import Size
+from geoaft.models.checkpoint import Checkpoint, locate
+from geoaft.models.quantising import Precision
+from geoaft.tasks.caching import Tensors, cached
+from geoaft.tasks.encoding import ImageInputs, Inputs, TokenInputs, embeddings
+from geoaft.tasks.packing import Pooling
+from geoaft.tasks.streams import Stream
+from geoaft.tasks.task import Task
+
+if TYPE_CHECKING:
+    from geoaft.models.backbone import Backbone
+
+_KINDS: dict[type[Dataset], str] = {
+    Labelled: "labelled examples",
+    Judged: "queries with relevant documents",
+    Taxonomy: "a taxonomy",
+    Articles: "running text",
+}
+
+
+class Natural(Task):
+    design: ClassVar[Design] = "crossed"
+    takes: ClassVar[type[Dataset]]
+    predicts_tokens: ClassVar[bool] = False
+
+    data: source.Data
+    splits: Splits = Splits()
+    model: str | None = None
+    """A folder, or `name` or `name@revision` on the Hugging Face Hub."""
+    precision: Precision = "fp32"
+    """Of what is frozen: the model's weights if its layers are adapted, or else the features."""
+    max_tokens: Annotated[int, Field(ge=4)] = 128
+
+    def components(self) -> list[registry.Component]:
+        return source.components(self.data)
+
+    def facts(self) -> DataFacts:
+        hashes = {source.name_of(self.data): self.dataset.sha256}
+        if self.model is not None:
+            hashes[self.model] = self.checkpoint.identity
+        rows = self.division.test
+        return DataFacts(
+            hashes=hashes,
+            test_examples=len(rows),
+            test_digest=sha256([self.dataset.sha256, _digest(rows)]),
+            overlaps=self.division.overlaps,
+        )
+
+    def prepare(self) -> None:
+        self.test_split(self.problem([Stream("", 0)]))
+
+    def sketch(self) -> Self:
+        few = max(64, 4 * len(getattr(self.dataset, "classes", ())))
+        caps = {key: getattr(self.splits, key) for key in ("max_train", "max_validation")}
+        splits = self.splits.model_copy(update={k: min(v or few, few) for k, v in caps.items()})
+        return self.changed(splits=splits) if self.model else self
+
+    @cached_property
+    def dataset(self) -> Any:
+        with under("data"):
+            data = source.load(self.data, self._surroundings.home)
+            if not isinstance(data, self.takes):
+                raise InputError(
+                    f"holds {_KINDS[type(data)]}; this task takes {_KINDS[self.takes]}"
+                )
+        return data
+
+    @cached_property
+    def division(self) -> Division:
+        return self.splits.divide(self.dataset)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        with under("model"):
+            if self.model is None:
+                raise InputError("this data needs a model to read it; add one")
+            return locate(self.model, self._surroundings)
+
+    @property
+    def backbone(self) -> "Backbone":
+        return _backbone(self.checkpoint, self.weight_precision, self.device, self.predicts_tokens)
+
+    @property
+    def weight_precision(self) -> Precision:
+        return "fp32"
+
+    def check_model_reads(self, images: bool) -> None:
+        config = self.backbone.config
+        if images != hasattr(config, "patch_size"):
+            raise InputError(f"cannot read {'images' if images else 'text'}", "model")
+        reserved = 2 * ("roberta" in config.model_type)  # its positions start at 2
+        most = getattr(config, "max_position_embeddings", np.inf) - reserved
+        if not images and self.max_tokens > most:
+            raise InputError(f"this model reads at most {most} tokens", "max_tokens")
+
+    def once(self, what: list[Any], rows: Rows, compute: Callable[[], Tensors]) -> Tensors:
+        """Something of these rows and the model. `what` holds all else that it depends on."""
+        model = [self.checkpoint.identity, self.weight_precision, self.max_tokens]
+        key = [what, self.dataset.sha256, str(self.data), _digest(rows), model]
+        return cached(self._surroundings.cache, key, compute)
+
+
+class Pooled(Natural):
+    """A task that sees one vector for each text or image."""
+
+    image_size: Annotated[int, Field(ge=4, le=1024)] = 224
+    pooling: Pooling = "mean"
+    latent_dim: Size | None = None
+    """How many principal components of that vector to keep. By default, all."""
+
+    def facts(self) -> DataFacts:
+        modality = getattr(self.dataset, "modality", "texts")
+        if modality == "features" and self.model is not None:
+            raise InputError("this data already holds numeric features; remove the model", "model")
+        if modality != "features":
+            self.check_model_reads(modality == "images")
+        if modality == "images" and self.image_size % (patch := self.backbone.config.patch_size):
+            raise InputError(f"must be a multiple of the model's patch size, {patch}", "image_size")
+        if (self.latent_dim or 0) > self.most_components:
+            name, most = source.name_of(self.data), self.most_components
+            raise InputError(f"{name} has only {most} components; ask for fewer", "latent_dim")
+        return super().facts()
+
+    @property
+    def most_components(self) -> int:
+        return min(self.width, len(self.division.train))
+
+    @property
+    def width(self) -> int:
+        if self.model is None:
+            return int(self.dataset.inputs.shape[1])
+        return int(self.backbone.config.hidden_size)
+
+    def inputs(self, field: str, rows: Rows) -> Inputs:
+        items = getattr(self.dataset, field)
+        if getattr(self.dataset, "modality", None) == "images":
+            return ImageInputs(self.backbone, items, rows.tolist(), self.image_size)
+        return TokenInputs.of(self.backbone, items[rows], self.max_tokens)
+
+    def features(self, field: str, rows: Rows) -> Tensor:
+        """Frozen float64 features of these rows of one of the data set's fields."""
+        if self.model is None:
+            return torch.from_numpy(getattr(self.dataset, field)[rows])
+
+        def compute() -> Tensors:
+            return {"features": embeddings(self.backbone, self.inputs(field, rows), self.pooling)}
+
+        what = ["features", field, self.image_size, self.pooling]
+        return self.once(what, rows, compute)["features"].double()
+
+
+@lru_cache(maxsize=2)
+def _backbone(*arguments: Any) -> "Backbone":
+    from geoaft.models.backbone import Backbone  # transformers takes seconds to load
+
+    return Backbone(*arguments)
+
+
+def _digest(rows: Rows) -> str:
+    return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()

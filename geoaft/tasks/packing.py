@@ -1,0 +1,105 @@
+"""Batches of sequences with almost no padding: short ones share a row, behind a mask."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Pooling = Literal["mean", "first"]
+
+_ROW_TO_LONGEST = 1.5
+"""Longer rows fill better, but attention costs the square of their length."""
+_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Each tensor starts (rows, length)."""
+
+    states: Tensor
+    owners: Tensor
+    """Which of the batch's sequences a token belongs to, or −1 for padding."""
+    positions: Tensor
+    sources: Tensor
+    """Each token's index in the sequences that it was taken from."""
+    sequences: int
+    is_plain: bool
+    """Whether each row is exactly one sequence."""
+
+    def mask(self, is_causal: bool) -> Tensor | None:
+        if self.is_plain:
+            return None
+        owners = self.owners.unsqueeze(1)
+        mask = (owners.unsqueeze(-1) == owners.unsqueeze(-2)) & (owners >= 0).unsqueeze(-2)
+        return mask.tril() if is_causal else mask
+
+    def pool(self, states: Tensor, pooling: Pooling) -> Tensor:
+        """(rows, length, width) → (sequences, width)."""
+        if self.is_plain:
+            return states.mean(1) if pooling == "mean" else states[:, 0]
+        members = self.owners.flatten() == torch.arange(self.sequences).to(states.device)[:, None]
+        if pooling == "first":
+            members &= self.positions.flatten() == 0
+        return (members / members.sum(1, keepdim=True)) @ states.flatten(0, 1)
+
+
+@dataclass(frozen=True)
+class Sequences:
+    states: Tensor  # (tokens, width), one sequence after another
+    lengths: Tensor
+    device: str = "cpu"
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def pack(self, chosen: Tensor) -> Packed:
+        lengths = self.lengths[chosen].numpy()
+        rows, columns = _places(lengths.tolist())
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        positions = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
+        table = np.zeros((3, rows.max() + 1, (columns + lengths).max()), np.int64)
+        table[0] = -1
+        sources = self._starts[chosen].numpy()[owners] + positions
+        table[:, rows[owners], columns[owners] + positions] = owners, positions, sources
+        index = torch.from_numpy(table)
+        states = self.states.index_select(0, index[2].flatten()).view(*table.shape[1:], -1)
+        is_plain = bool(lengths.min() == table.shape[2])
+        owned, placed, taken = index.to(self.device)
+        return Packed(states.to(self.device), owned, placed, taken, len(lengths), is_plain)
+
+    def chunks(self) -> Iterator[tuple[Tensor, Packed]]:
+        """Every sequence once, as indices and their batch."""
+        for chosen in similar_lengths(self.lengths, self.device):
+            yield chosen, self.pack(chosen)
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return self.lengths.cumsum(0) - self.lengths
+
+
+def similar_lengths(lengths: Tensor, device: str) -> Iterator[Tensor]:
+    """All the indices, in batches that need little padding and suit the device."""
+    order = lengths.argsort(descending=True, stable=True)
+    while len(order):
+        count = max(1, _TOKENS_AT_ONCE[device] // int(lengths[order[0]]))
+        yield order[:count]
+        order = order[count:]
+
+
+def _places(lengths: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Each sequence's row and first column. The longest left goes to the emptiest row."""
+    places = np.zeros((2, len(lengths)), np.int64)
+    if sum(lengths) > 0.9 * max(lengths) * len(lengths):
+        return np.arange(len(lengths)), places[1]
+    count = int(np.ceil(sum(lengths) / (_ROW_TO_LONGEST * max(lengths))))
+    rows = [(0, row) for row in range(count)]
+    for sequence in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
+        filled, row = rows[0]
+        places[:, sequence] = row, filled
+        heapq.heapreplace(rows, (filled + lengths[sequence], row))
+    return places[0], places[1]

@@ -1,0 +1,108 @@
+"""Ranking one fixed list of candidates for each query, and the measures of a ranking."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geoaft.data.kinds import Rows, SplitName
+from geoaft.methods.method import Size
+from geoaft.methods.scorer import Scorer
+from geoaft.tasks.compression import Compression
+from geoaft.tasks.matching import FrozenFeatures, Matches, Matching
+from geoaft.tasks.streams import Stream, batch_orders
+
+
+class RankingTask(FrozenFeatures):
+    sides: ClassVar[tuple[str, str]]
+    """The data set's fields that hold the queries and the candidates."""
+
+    batch_size: Size = 32
+
+    @abstractmethod
+    def grades(self, rows: Rows) -> NDArray[np.int8]:
+        """(queries, candidates): above 0 where a candidate is relevant."""
+
+    @abstractmethod
+    def judge(self, ranked: Tensor) -> dict[str, Tensor]:
+        """The metrics, from grades in the order of their scores."""
+
+    @property
+    def candidates(self) -> Rows:
+        return np.arange(len(getattr(self.dataset, self.sides[1])))
+
+    @property
+    def most_components(self) -> int:
+        return min(self.width, len(self.division.train) + len(self.candidates))
+
+    def problem(self, streams: Sequence[Stream]) -> "Ranking":
+        return Ranking(self, streams)
+
+    def test_split(self, problem: "Ranking") -> Matches:
+        return problem.matches("test")
+
+
+class Ranking(Matching):
+    """The loss is the mean of −log softmax over a query's relevant candidates."""
+
+    task: RankingTask
+
+    def __init__(self, task: RankingTask, streams: Sequence[Stream]) -> None:
+        queries = task.features(task.sides[0], task.division.train)
+        candidates = task.features(task.sides[1], task.candidates)
+        # Not centred, so that with every component kept, `base` ranks as the model's cosine does.
+        compress = Compression.fit(torch.cat([queries, candidates]), task.latent_dim, centre=False)
+        super().__init__(task, streams, compress)
+        self.keys = self.latent(candidates, counted=True).repeat(1, len(streams), 1, 1)
+        self.train, self.validation = self.matches("train"), self.matches("validation")
+        self.examples_per_step = min(task.batch_size, len(queries))
+
+    def matches(self, split: SplitName) -> Matches:
+        rows = self.task.division[split]
+        queries = self.latent(self.task.features(self.task.sides[0], rows), split == "train")
+        grades = torch.from_numpy(self.task.grades(rows))
+        return Matches(self.for_each_fit(queries)[None], self.keys, self.for_each_fit(grades))
+
+    def batches(self) -> Iterator[Matches]:
+        queries, relevant = self.train.queries[0, 0], self.train.truth[0] > 0
+        shares = relevant / relevant.sum(1, keepdim=True)
+        for order in batch_orders(self.streams, len(queries), self.task.batch_size):
+            yield Matches(queries[order][None], self.keys, shares[order])
+
+    def loss(self, model: Scorer, batch: Matches) -> Tensor:
+        log_shares: Tensor = model(batch.queries, batch.keys)[0].log_softmax(-1)
+        return (log_shares * batch.truth).sum() / -self.examples_per_step
+
+    def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
+        """Equal scores keep the candidates' order."""
+        return self.task.judge(
+            truth.gather(-1, scores.argsort(dim=-1, descending=True, stable=True))
+        )
+
+
+def ndcg(hits: Tensor, depth: int) -> Tensor:
+    """`hits` is boolean, with the ranks on its last axis, here and below."""
+    ranks = _ranks(hits)[:depth]
+    discounts = 1 / (ranks + 1).log2()
+    ideal = ranks <= hits.sum(-1, keepdim=True)
+    return (hits[..., :depth] * discounts).sum(-1) / (ideal * discounts).sum(-1)
+
+
+def recall(hits: Tensor, depth: int) -> Tensor:
+    return hits[..., :depth].sum(-1) / hits.sum(-1)
+
+
+def reciprocal_rank(hits: Tensor) -> Tensor:
+    return (hits / _ranks(hits)).amax(-1)
+
+
+def average_precision(hits: Tensor) -> Tensor:
+    return (hits * hits.cumsum(-1) / _ranks(hits)).sum(-1) / hits.sum(-1)
+
+
+def _ranks(hits: Tensor) -> Tensor:
+    return torch.arange(1.0, hits.shape[-1] + 1, device=hits.device)
