@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: reproduce setup test test-real lint constraints
+.PHONY: reproduce setup test test-real test-slurm lint constraints
 
 reproduce: $(INSTALLED)  ## Train the default studies, and write reports/index.html
 	$(BIN)/snakemake --cores $(CORES)
@@ -16,11 +16,15 @@ test: $(INSTALLED)  ## Needs no network
 test-real: $(INSTALLED)  ## Downloads pretrained models
 	$(BIN)/pytest -m real
 
+test-slurm: $(INSTALLED)  ## Needs root, and Debian's slurm-wlm, munge and iproute2
+	$(BIN)/pip install --constraint constraints.txt --editable '.[slurm]'
+	$(BIN)/pytest -m slurm
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakefmt --check Snakefile workflow geoaft/workflow/starter
 	$(BIN)/lint-imports
 
 # Pin what .venv holds now. A label such as +cpu would not resolve everywhere, and a CUDA build of
