@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional
 
-from geoaft.geometry.heads import squared_distance
+from geoaft.geometry.heads import centred_sd, squared_distance
 from geoaft.geometry.residual import GeometryResidual
-from geoaft.geometry.term import full_precision, matching_scale
+from geoaft.geometry.support import EVERY_KEY
+from geoaft.geometry.term import full_precision
 
 Fixed = Literal["l2", "smooth_l1", "cosine"]
 
@@ -26,7 +28,8 @@ class LatentDistance(nn.Module):
 
     A distance that is trained to be small closes its gate or shrinks P, and learns nothing. So
     the loss has D's value and gives the latents D's gradient, while the geometry gets the
-    gradient of another job: to pick each prediction's own target among others of the batch.
+    gradient of another job: to pick each prediction's own target among others of the batch. D is
+    rescaled to the fixed distance's spread, so its weight against other losses does not drift.
 
     `family`, `dim` and `settings` are as in `GeometryResidual`. The first batch calibrates c.
     """
@@ -54,26 +57,23 @@ class LatentDistance(nn.Module):
         with full_precision(predicted, target) as latents:
             predicted, target = (x.reshape(-1, x.shape[-1]) for x in latents)
             stride = -(-len(target) // _CANDIDATES)
-            matching = self._matching_loss(
-                *(x.detach()[None, None, ::stride] for x in (predicted, target))
-            )
+            fixed, learned = self._scores(predicted.detach()[::stride], target.detach()[::stride])
+            matching = -(learned[0, 0] * self.log_sharpness.exp()).log_softmax(-1).diagonal().mean()
+            size = (centred_sd(fixed) / centred_sd(learned)).detach().nan_to_num(1, 1)[0]
             still = {name: value.detach() for name, value in self.distances.named_parameters()}
-            distances: Tensor = torch.func.functional_call(
-                self.distances, still, (predicted, target)
-            )
-            return distances.mean() + (matching - matching.detach())
+            distances: Tensor = functional_call(self.distances, still, (predicted, target))
+            return size * distances.mean() + (matching - matching.detach())
 
-    def _matching_loss(self, q: Tensor, k: Tensor) -> Tensor:
-        base = squared_distance(q, k) / -q.shape[-1]
+    def _scores(self, predicted: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Minus the fixed distance and minus D, for all pairs and up to a constant per row."""
+        q, k = predicted[None, None], target[None, None]
+        fixed = squared_distance(q, k) / -q.shape[-1]
         if not self.is_calibrated:
             with torch.no_grad():
-                self.residual.calibrate(q, k)
-                self.residual.scale.copy_(
-                    matching_scale(base, self.residual.unit_scores(q, k), None)
-                )
+                self.residual.measure(q, k, EVERY_KEY)
+                self.residual.fit_scale(q, k, EVERY_KEY, fixed)
                 self.is_calibrated.fill_(True)
-        scores = (base + self.residual.form(q, k).scores())[0, 0] * self.log_sharpness.exp()
-        return -scores.log_softmax(-1).diagonal().mean()
+        return fixed, fixed + self.residual.form(q, k).scores()
 
 
 class _Distances(nn.Module):

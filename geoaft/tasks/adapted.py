@@ -39,7 +39,8 @@ class Adapted(nn.Module):
 
     def forward(self, packed: Packed) -> Tensor:
         """The last states, before the head."""
-        return last_states(self.upper, packed)
+        states: Tensor = self.upper(**inputs(self.upper, packed)).last_hidden_state
+        return states
 
     def settle(self, packed: Packed) -> None:
         def visit(term: ScoreTerm, call: Call, pairs: Tensor) -> None:
@@ -62,11 +63,6 @@ class Adapted(nn.Module):
 
         visit_terms(self.upper, self.sites, inputs(self.upper, packed), visit)
         return {name: torch.cat(values).mean(0, keepdim=True) for name, values in found.items()}
-
-
-def last_states(upper: Any, packed: Packed) -> Tensor:
-    states: Tensor = upper(**inputs(upper, packed)).last_hidden_state
-    return states
 
 
 def inputs(upper: Any, packed: Packed) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A method inside a pretrained model's attention: what classification and language models share."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -49,11 +50,17 @@ class Adapting(Natural):
             raise InputError(f"this model has only {most} layers", "layers")
         return super().facts()
 
+    def prepare(self) -> None:
+        problem: Any = self.problem([])
+        problem.head()
+        self.test_split(problem)
+        self.frozen_bytes()
+
     def scoring_steps(self) -> float:
         return len(self.division.test) / self.batch_size / 2
 
-    def blank_head(self) -> nn.Module:
-        raise NotImplementedError
+    @abstractmethod
+    def blank_head(self) -> nn.Module: ...
 
     def blank_model(self, method: Method) -> "Adapted":
         from geoaft.tasks.adapted import Adapted
@@ -74,15 +81,18 @@ class Adaptation(Problem):
     def __init__(self, task: Adapting, streams: Sequence[Stream], train: Sequences) -> None:
         self.task, self.streams, self.sequences = task, streams, train
 
+    @abstractmethod
     def head(self) -> nn.Module:
         """A new head, at the start that every method shares."""
-        return self.task.blank_head()
 
     def model(self, method: Method, fit: int) -> "Adapted":
+        return self.adapted(method, self.head(), self.streams[fit].generator("start"))
+
+    def adapted(self, method: Method, head: nn.Module, generator: torch.Generator) -> "Adapted":
         from geoaft.tasks.adapted import Adapted
 
-        task, generator = self.task, self.streams[fit].generator("start")
-        upper, head = task.backbone.upper(task.depth), self.head().to(task.device)
+        task = self.task
+        upper, head = task.backbone.upper(task.depth), head.to(task.device)
         return Adapted(upper, head, method, task.head_lr, generator, self._sample)
 
     def batches(self) -> Iterator[tuple[Tensor, Packed]]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from geoaft.data.kinds import Labelled, SplitName
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Metric
+from geoaft.methods.method import Method
 from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
@@ -51,10 +52,6 @@ class Classification(Adapting, Pooled):
 
     def test_split(self, problem: "Classifying") -> Examples:
         return self.examples("test")
-
-    def prepare(self) -> None:
-        super().prepare()
-        self.problem([]).head()
 
     def blank_head(self) -> nn.Linear:
         dim = self.latent_dim or self.most_components
@@ -137,13 +134,9 @@ class Classifying(Adaptation):
         return {name: tensor.to(task.device) for name, tensor in found.items()}
 
     def _fit_start(self) -> Tensors:
-        from geoaft.tasks.adapted import last_states
-
-        upper = self.task.backbone.upper(self.task.depth)
+        unadapted = self.adapted(Method(), self.task.blank_head(), torch.Generator())
         splits = (self.train, self.validation)
-        pooled = [
-            self._pooled(lambda packed: last_states(upper, packed), s.sequences) for s in splits
-        ]
+        pooled = [self._pooled(unadapted, split.sequences) for split in splits]
         fitted = Compression.fit(pooled[0].double(), self.task.latent_dim)
         compress = Compression(fitted.mean.float(), fitted.axes.float())
         train, validation = ((compress(x), s.labels) for x, s in zip(pooled, splits, strict=True))

@@ -50,7 +50,7 @@ class Jepa(Natural):
     batch_size: Annotated[Size, Field(ge=2)] = 64
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.99
     """Of the target encoder's moving average."""
-    spread: Annotated[float, Field(ge=0)] = 1.0
+    spread: Annotated[float, Field(ge=0)] = 0.1
     """The weight of the penalty that keeps the encoder's latents from collapsing."""
     distance_lr: Annotated[float, Field(gt=0)] = 0.03
     """The rate of a learned distance. A method's `lr` is that of the networks."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -13,13 +14,15 @@ from geoaft.errors import InputError
 from geoaft.kernels.frozen_product import FrozenProduct
 from geoaft.kernels.token_loss import token_losses
 from geoaft.measures import DataFacts
-from geoaft.methods.method import Size
+from geoaft.methods.method import Method, Size
 from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.encoding import TokenInputs, lower_states
 from geoaft.tasks.labels import LOSS
 from geoaft.tasks.packing import Packed, Sequences
-from geoaft.tasks.streams import Stream
+from geoaft.tasks.streams import Stream, batch_orders
+
+_HEAD_STEPS, _HEAD_TOKENS, _HEAD_RATE = 300, 256, 0.1
 
 
 class Windows(NamedTuple):
@@ -101,6 +104,8 @@ class LanguageModel(Adapting):
 
 
 class Predicting(Adaptation):
+    """The head starts as trained on the unadapted model, so that no adapter is credited with that."""
+
     def __init__(
         self, task: LanguageModel, streams: Sequence[Stream], train: Windows, validation: Windows
     ) -> None:
@@ -108,6 +113,11 @@ class Predicting(Adaptation):
         self.train, self.validation = train, validation
         windows = min(task.batch_size, len(train.sequences))
         self.examples_per_step = round(windows * len(train.targets) / len(train.sequences))
+
+    def head(self) -> Head:
+        task, head = self.task, self.task.blank_head()
+        head.load_state_dict(task.once(["head", task.depth], task.division.train, self._fit_start))
+        return head
 
     def loss(self, model: Any, batch: tuple[Tensor, Packed]) -> Tensor:
         return self._losses(model, batch[1], self.train).mean()
@@ -125,6 +135,20 @@ class Predicting(Adaptation):
         real = packed.owners >= 0
         states = model.head(model(packed)[real])
         return token_losses(states, self._vocabulary, split.targets[packed.sources[real]])
+
+    @torch.enable_grad()
+    def _fit_start(self) -> Tensors:
+        unadapted = self.adapted(Method(), self.task.blank_head(), torch.Generator())
+        steps = min(_HEAD_STEPS, len(self.sequences))
+        windows = max(1, _HEAD_TOKENS // self.task.max_tokens)
+        optimiser = torch.optim.Adam(unadapted.head.parameters(), _HEAD_RATE)
+        decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        for (order,) in islice(batch_orders([Stream("", 0)], len(self.sequences), windows), steps):
+            optimiser.zero_grad()
+            self.loss(unadapted, (order, self.sequences.pack(order))).backward()
+            optimiser.step()
+            decay.step()
+        return dict(unadapted.head.cpu().state_dict())
 
     @cached_property
     def _vocabulary(self) -> FrozenProduct:
