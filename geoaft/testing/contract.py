@@ -21,7 +21,10 @@ class Contract:
     """Options, as a preregistration gives them."""
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        names = ["-".join(map(str, case.values())) for case in self.cases]
+        names = [
+            "-".join(str(v) for v in case.values() if not isinstance(v, Mapping))
+            for case in self.cases
+        ]
         metafunc.parametrize("case", self.cases, ids=names)
 
     @pytest.fixture(autouse=True)

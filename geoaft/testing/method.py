@@ -12,8 +12,8 @@ from geoaft.testing.contract import Case, Contract, parsed
 def scorer_of(case: Case, seed: int = 0, moved: bool = False) -> Scorer:
     """A calibrated fit on 16 dimensions, at its start or with every parameter moved off it."""
     method: Method = parsed("method", "kind", case)
-    if method.needs_layers:
-        pytest.skip("it acts only inside a model; give it to a TaskContract as its `method`")
+    if method.needs:
+        pytest.skip("it changes more than scores; give it to a TaskContract as its `method`")
     scorer = Scorer(method, 16, False, torch.Generator().manual_seed(seed))
     scorer.calibrate(*torch.randn(2, 4, 1, 8, 16))
     for parameter in scorer.parameters() if moved else ():

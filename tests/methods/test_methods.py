@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from geoaft.registry import REGISTRY
+from geoaft.registry import REGISTRY, load
 from geoaft.testing import MethodContract
 from geoaft.testing.method import scorer_of
 
 
 class TestEveryMethod(MethodContract):
     cases = (
-        *({"kind": kind} for kind in REGISTRY["method"] if kind != "peft"),
+        *({"kind": kind} for kind in REGISTRY["method"] if not load("method", kind).needs),
         *({"kind": "geoaft", "family": family, "tied": True} for family in REGISTRY["family"]),
         {"kind": "geoaft", "lora_rank": 2},
         {"kind": "containment", "rank": "full"},

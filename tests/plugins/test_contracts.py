@@ -1,10 +1,13 @@
 """The contracts pass on the examples and on built-in entries, and fail on faulty ones."""
 
+import json
+
 import pytest
 
 from benchmarks.common import REPOSITORY
 from examples.plugins.test_contracts import *  # noqa: F403
 from geoaft import testing
+from tests.models import tiny
 from tests.projects import TOY
 
 pytest_plugins = ["pytester"]
@@ -16,6 +19,20 @@ class TestBuiltInTasks(testing.TaskContract):
         {"task": "prototype", "data": "digits", "latent_dim": 4},
         {"task": "prototype", "data": "digits", "latent_dim": 4, "shots": 2},
     )
+
+
+class TestATaskInsideAModel(testing.TaskContract):
+    cases = (
+        {"task": "classification", "data": "digit_images", "model": "tiny", "image_size": 12}
+        | {"splits": {"max_train": 60, "max_validation": 20, "max_test": 20}},
+    )
+
+    @pytest.fixture
+    def home(self, tmp_path):
+        tiny.build("dinov2").save_pretrained(tmp_path / "tiny")
+        settings = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+        (tmp_path / "tiny/preprocessor_config.json").write_text(json.dumps(settings))
+        return tmp_path
 
 
 class TestDataSetsThatNeedNoDownload(testing.DataSetContract):
