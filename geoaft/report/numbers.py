@@ -1,5 +1,8 @@
 """How measured numbers are written, in the report and in the terminal alike."""
 
+from collections import Counter
+from collections.abc import Iterable
+from math import floor, log10
 from typing import Any
 
 import pandas as pd
@@ -7,6 +10,7 @@ import pandas as pd
 from geoaft.measures import Metric
 
 ABSENT = "–"
+GATE_VERDICTS = ("passed", "failed", "inconclusive", "incomplete", "invalid")
 
 
 def score(value: Any, metric: Metric, signed: bool = False) -> str:
@@ -41,3 +45,36 @@ def span(values: Any) -> str:
 
 def choice(values: dict[str, Any]) -> str:
     return ", ".join(f"{key} {value}" for key, value in values.items())
+
+
+def brief(value: Any, metric: Metric, margin: Any) -> str:
+    """A lead in few digits: points to one decimal, and other units a digit past the margin's."""
+    if pd.isna(value):
+        return ABSENT
+    if metric.fraction:
+        return f"{100 * value:+z.1f}".replace("-", "−")
+    size = abs(value) if pd.isna(margin) else margin
+    decimals = min(3 + (size < 0.001), max(0, 1 - floor(log10(size)))) if size else 0
+    return f"{value:+z.{decimals}f}".replace("-", "−")
+
+
+def scale(metric: Metric) -> int:
+    """What turns a stored value into a shown one."""
+    return 100 if metric.fraction else 1
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listing(names: Iterable[str], most: int = 1000) -> str:
+    """`a, b and c`, or `a, b and 3 more`."""
+    items = list(dict.fromkeys(names))
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def tally(verdicts: Iterable[str]) -> str:
+    counts = Counter(verdicts)
+    return ", ".join(f"{counts[name]} {name}" for name in GATE_VERDICTS if counts[name]) or "none"

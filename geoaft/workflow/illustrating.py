@@ -12,14 +12,14 @@ from geoaft.geometry.family import build_family
 from geoaft.report.programme import ILLUSTRATION, Illustration, View
 
 QUERY = (1.2, 1.0)
-KEYS = ((3.1, 2.8), (1.9, 1.7), (0.0, 1.0), (1.45, 3.0), (2.8, 0.1), (-0.3, 2.5), (0.1, -0.4))
+KEYS = ((3.1, 2.8), (1.95, 1.75), (0.0, 1.0), (1.4, 2.7), (2.8, 0.1), (-0.3, 2.5), (0.1, -0.4))
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "Dot product": ("dot", {}),
     "Euclidean": ("l2", {}),
     "L1": ("l1", {}),
-    "Mahalanobis": ("mahalanobis", {"condition": 9}),
+    "Mahalanobis": ("mahalanobis", {"condition": 16}),
 }
-_EXTENT, _GRID = (-1.0, 3.6), 93
+_EXTENT, _GRID = (-1.1, 3.6), 95
 
 
 @torch.no_grad()

@@ -1,10 +1,30 @@
+from geoaft.report import programme
+
 REPORT_LOG = "reports/report.log"
+PICTURES = [programme.ILLUSTRATION] if programme.MARKER.exists() else []
+
+
+rule illustration:
+    """One query and seven keys. The families need torch, which the report may not load."""
+    input:
+        code_files("geometry"),
+        [path for path in code_files("workflow") if path.stem == "illustrating"],
+    output:
+        programme.ILLUSTRATION,
+    log:
+        "reports/illustration.log",
+    threads: 1
+    message:
+        "Scoring one query and seven keys"
+    shell:
+        "{PYTHON} -m geoaft.workflow.illustrating >{log:q} 2>&1"
 
 
 rule page:
     input:
         lambda _: RUN.verdicts(),
         code_files("report"),
+        PICTURES,
     output:
         layout.REPORT,
     log:
@@ -18,6 +38,8 @@ rule page:
 
 rule report:
     """Render what exists. With an output, it would let a fresh clone skip its training."""
+    input:
+        PICTURES,
     log:
         REPORT_LOG,
     threads: 1
@@ -25,10 +47,3 @@ rule report:
         "Rendering the report"
     shell:
         "{JOB} report 2>&1 | tee {log:q}"
-
-
-onerror:
-    # A failed cell makes Snakemake skip the report, even with --keep-going.
-    if RUN.opened:
-        names = list(RUN.studies)
-        shell("{JOB} salvage {names:q} || true")

@@ -1,0 +1,100 @@
+"""The programme's four criteria and three kinds of change, judged by what the locks register."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from geoaft.gates.kinds import Kind
+from geoaft.report import numbers
+from geoaft.report.regimes import is_synthetic
+from geoaft.report.roles import GEOMETRY, UNADAPTED, role_of, with_lora
+from geoaft.report.summaries import Row, Study
+
+IDENTIFIABILITY, NECESSITY = "Identifiability", "Functional necessity"
+COMPLEMENTARITY, DEPENDENCE = "Complementarity", "Regime dependence"
+CRITERIA = {
+    IDENTIFIABILITY: "When the true relation is known, does a geometry find it, and lead others?",
+    NECESSITY: "On natural tasks with frozen features, does a geometry alone improve prediction?",
+    COMPLEMENTARITY: "On natural tasks, does it beat conventional adapters and the controls?",
+    DEPENDENCE: "Is its advantage larger in one registered regime than in another?",
+}
+KINDS = {
+    "exact": ("Exact reparameterization", "A conventional scorer computes the same function."),
+    "economical": ("Economical parameterization", "One matches it, with far more parameters."),
+    "distinct": ("Distinct capacity", "One stays behind at every tested budget."),
+}
+NOT_TESTED = "not tested"
+
+
+@dataclass(frozen=True)
+class Standing:
+    title: str
+    meaning: str
+    status: str
+    evidence: str
+    studies: tuple[str, ...]
+    passes: str = ""
+
+
+def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
+    """The criterion that a gate tests, from its kind, its task and the kinds of its methods."""
+    first, comparators = gate[0], [row.comparator for row in gate]
+    plan = study.plan_with(first.regime, first.method, *comparators)
+    if first.regime not in plan.regimes or role_of(plan, first.method) is not GEOMETRY:
+        return None
+    if first.kind == "regime_contrast":
+        return DEPENDENCE
+    if is_synthetic(plan.regimes[first.regime]):
+        return IDENTIFIABILITY
+    if first.kind != "superiority":
+        return None
+    roles = {role_of(plan, name) for name in comparators}
+    if roles == {UNADAPTED}:  # beside LoRA, the gain over no adapter may be LoRA's
+        return None if with_lora(plan, first.method) else NECESSITY
+    return COMPLEMENTARITY if roles - {UNADAPTED, GEOMETRY} else None
+
+
+def status(verdicts: Sequence[str]) -> str:
+    passed, failed = verdicts.count("passed"), verdicts.count("failed")
+    if not verdicts:
+        return NOT_TESTED
+    if failed:
+        return "mixed" if passed else "not supported"
+    return "supported" if passed == len(verdicts) else "partly supported" if passed else "undecided"
+
+
+def criteria(studies: Sequence[Study]) -> list[Standing]:
+    found: dict[str | None, list[tuple[str, str]]] = {title: [] for title in (*CRITERIA, None)}
+    for study in studies:
+        for gate in study.gates:
+            found[criterion_of(study, gate)].append((study.name, gate[0].verdict))
+    standings = []
+    for title, meaning in CRITERIA.items():
+        verdicts = [verdict for _, verdict in found[title]]
+        evidence = numbers.tally(verdicts) if verdicts else "no gate has run"
+        names = tuple(dict.fromkeys(name for name, _ in found[title]))
+        passes = f"{verdicts.count('passed')} of {len(verdicts)} passed" if verdicts else ""
+        standings.append(Standing(title, meaning, status(verdicts), evidence, names, passes))
+    return standings
+
+
+def kinds(studies: Sequence[Study]) -> list[Standing]:
+    rows = [(study.name, row) for study in studies for row in study.kinds]
+    tested = [row for _, row in rows if row.kind != "not run"]
+    names = tuple(dict.fromkeys(name for name, _ in rows))
+    return [Standing(*KINDS[kind], *_shown(kind, tested), names) for kind in KINDS]
+
+
+def _shown(kind: str, tested: Sequence[Kind]) -> tuple[str, str]:
+    if not tested:
+        return NOT_TESTED, "no rule for kinds has run"
+    totals = Counter(row.against for row in tested)
+    counts = Counter(row.against for row in tested if row.kind == kind)
+    parts = [
+        f"{counts[name]} of {total} against {name}"
+        for name, total in totals.items()
+        if counts[name]
+    ]
+    if not parts:
+        return "not shown", f"in none of {numbers.count(len(tested), 'comparison')}"
+    return "shown", "; ".join(parts)

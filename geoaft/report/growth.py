@@ -1,0 +1,69 @@
+"""Whether the lead grows as representations are constrained, along each swept axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from geoaft.gates.axes import AxisContrast, axis_contrasts
+from geoaft.measures import Metric
+from geoaft.protocol.plan import Plan
+from geoaft.report import regimes
+from geoaft.report.roles import LORA, role_of
+from geoaft.store.metrics import Store
+
+GROWS, SHRINKS, UNCLEAR = "grows", "shrinks", "unclear"
+_SIZES = ("latent_dim", "max_tokens", "image_size", "budget", "splits.max_train")
+
+
+@dataclass(frozen=True)
+class Growth:
+    contrast: AxisContrast
+    """The lead at the constrained end, less that at the other."""
+    axis: str
+    """Such as `digits: latent_dim 32 → 4`."""
+    metric: Metric
+    against_lora: bool
+
+    @property
+    def reading(self) -> str:
+        """What the unadjusted interval suggests."""
+        found = self.contrast
+        if found.lower is None or found.upper is None or found.note:
+            return "no estimate" if found.estimate is None else UNCLEAR
+        return GROWS if found.lower > 0 else SHRINKS if found.upper < 0 else UNCLEAR
+
+
+def growths(plan: Plan, store: Store) -> list[Growth]:
+    found = []
+    for each in axis_contrasts(plan, store):
+        contrast = _oriented(plan, each)
+        loose, tight = (regimes.swept(plan, name) for name in (contrast.reference, contrast.regime))
+        held = [f"{key} {value}" for key, value in tight.items() if key != contrast.axis]
+        ends = " → ".join(
+            regimes.level(contrast.axis, end[contrast.axis]) for end in (loose, tight)
+        )
+        axis = f"{', '.join([contrast.stem, *held])}: {contrast.axis} {ends}"
+        metric = plan.regimes[contrast.regime].metrics[contrast.metric]
+        found.append(Growth(contrast, axis, metric, role_of(plan, contrast.comparator) is LORA))
+    return found
+
+
+def against_lora(found: Sequence[Growth]) -> list[Growth]:
+    """One for each axis: against the first LoRA that the map lists."""
+    first: dict[str, Growth] = {}
+    for growth in found:
+        if growth.against_lora:
+            first.setdefault(growth.axis, growth)
+    return list(first.values())
+
+
+def _oriented(plan: Plan, found: AxisContrast) -> AxisContrast:
+    """The last value is the most constrained, unless it is the larger of two sizes."""
+    if found.axis not in _SIZES:
+        return found
+    ends = (regimes.swept(plan, name)[found.axis] for name in (found.reference, found.regime))
+    first, last = (end if isinstance(end, int | float) else float("inf") for end in ends)
+    if last <= first:
+        return found
+    estimate, upper, lower = (x and -x for x in (found.estimate, found.lower, found.upper))
+    turned = replace(found, regime=found.reference, reference=found.regime)
+    return replace(turned, estimate=estimate, lower=lower, upper=upper)

@@ -1,0 +1,71 @@
+"""What a study cannot show, and whose data and models it used. Both come from its lock."""
+
+from collections.abc import Iterator
+
+from geoaft.data.catalogue import CATALOGUE
+from geoaft.protocol.plan import Plan
+from geoaft.report import numbers, regimes
+from geoaft.report.summaries import Study
+
+
+def limits(study: Study) -> Iterator[str]:
+    plan = study.plan
+    planned, seeds = list(plan.regimes.values()), plan.protocol.seeds
+    cells = [cell for each in study.cells.values() for cell in each.values()]
+    if missing := sum(cell.by_seed is None for cell in cells):
+        yield f"{missing} of {len(cells)} cells have no complete result, and are marked as not run."
+    if any(map(regimes.is_synthetic, planned)):
+        yield "Synthetic teachers test recovery of a known relation, not use on a natural task."
+    if sizes := [size for regime in planned if (size := regime.setting.data.test_examples)]:
+        yield (
+            f"All seeds share one test set, of {numbers.span(sizes)} examples. Intervals cover "
+            "seeds and examples, but no other data set."
+        )
+    yield (
+        f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')} on "
+        f"{numbers.count(len(seeds.search), 'search seed')}, and "
+        f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps. "
+        "Another budget may order them otherwise."
+    )
+    if edges := sum(bool(cell.edges) for cell in cells):
+        yield f"{edges} of {len(cells)} cells chose a value at the edge of their grid."
+    if diverged := sum(cell.diverged for cell in cells):
+        yield f"{numbers.count(diverged, 'final fit')} diverged, and scored as the unadapted model."
+    yield from caveats(plan)
+    if any("layers" in regime.setting.options for regime in planned):
+        yield (
+            "For pretrained models, time, throughput and memory cover the adapted layers and the "
+            "head only. Parameter counts include the head, which base also trains."
+        )
+    yield "Time and memory come from one short probe of each fit, on the hardware named here."
+    overlaps = {r.setting.stem: r.setting.data.overlaps for r in planned if r.setting.data.overlaps}
+    if overlaps:
+        found = numbers.listing(f"{count:,} in {stem}" for stem, count in overlaps.items())
+        yield f"Examples found in two splits, and handled by the registered rule: {found}."
+
+
+def caveats(plan: Plan) -> Iterator[str]:
+    """The limits that must stand beside the map too."""
+    if any(map(regimes.is_emulated, plan.regimes.values())):
+        yield (
+            "Every precision but fp32 is emulated: weights are rounded and arithmetic stays in "
+            "float32, so nothing here says that it is faster."
+        )
+    if any("model" in entry.sweep for entry in plan.protocol.regimes.values()):
+        yield "Where the model is swept, its size is confounded with its pretraining."
+
+
+def data_credits(plan: Plan) -> Iterator[str]:
+    settings = [regime.setting for regime in plan.regimes.values()]
+    names = sorted({name for each in settings for table, name in each.uses if table == "data set"})
+    entries = dict.fromkeys(CATALOGUE[name] for name in names if name in CATALOGUE)
+    for entry in entries:
+        yield f"{entry.title}, by {entry.credit}. {entry.citation}. Licence: {entry.licence}."
+    for name, digest in sorted(plan.hashes().items()):
+        if name not in CATALOGUE:  # a model, a plug-in's data or the user's own
+            yield f"{name}, frozen at {digest[:12]}."
+
+
+def machines(study: Study) -> list[str]:
+    facts = (e.hardware | e.packages for e in study.results.store.provenance.environments)
+    return list(dict.fromkeys(map(numbers.choice, facts)))

@@ -1,0 +1,83 @@
+"""A regime in the map's terms: its task, its architecture and its constraint."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from pathlib import PurePath
+from typing import Any
+
+from geoaft.protocol.plan import Plan, Regime
+
+
+def is_synthetic(regime: Regime) -> bool:
+    return regime.setting.task == "synthetic"
+
+
+def is_emulated(regime: Regime) -> bool:
+    return regime.setting.options.get("precision") not in (None, "fp32")
+
+
+def model_of(regime: Regime) -> str | None:
+    model = regime.setting.options.get("model")
+    return None if model is None else _last_part(model)
+
+
+def _last_part(model: object) -> str:
+    return PurePath(str(model).partition("@")[0]).name or str(model)
+
+
+def architecture(plan: Plan, name: str) -> str:
+    """The task, and what it runs on. A swept model is the constraint instead."""
+    regime, parts = plan.regimes[name], [plan.regimes[name].setting.task.replace("_", " ")]
+    if (model := model_of(regime)) and "model" not in swept(plan, name):
+        parts.append(model)
+    return " · ".join(parts)
+
+
+def swept(plan: Plan, name: str) -> dict[str, Any]:
+    """The value that a regime takes on each axis of its sweep."""
+    setting = plan.regimes[name].setting
+    keys = sorted(plan.protocol.regimes[setting.stem].sweep)
+    return {key: reduce(getitem, key.split("."), setting.options) for key in keys}
+
+
+def level(key: str, value: Any) -> str:
+    """One value of an axis, in few characters."""
+    return "none" if value is None else _last_part(value) if key == "model" else str(value)
+
+
+def constraint(plan: Plan, name: str) -> str:
+    values = swept(plan, name).items()
+    bare = ("model", "precision")  # their values say what they are
+    parts = [level(k, v) if k in bare and v else f"{k} {level(k, v)}" for k, v in values]
+    return ", ".join(parts + ["emulated"] * is_emulated(plan.regimes[name]))
+
+
+def title(plan: Plan, name: str) -> str:
+    if name not in plan.regimes:  # a withdrawn gate's regime may be gone
+        return name
+    return ", ".join(filter(None, (plan.regimes[name].setting.stem, constraint(plan, name))))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Regimes that differ on one axis alone, in their registered order."""
+
+    title: str
+    axis: str
+    regimes: tuple[str, ...]
+    levels: tuple[str, ...]
+
+
+def sweeps(plan: Plan) -> list[Sweep]:
+    lines: dict[tuple[str, str], dict[str, str]] = {}
+    for name, regime in plan.regimes.items():
+        for axis, value in (values := swept(plan, name)).items():
+            held = [f"{key} {other}" for key, other in values.items() if key != axis]
+            line = lines.setdefault((", ".join([regime.setting.stem, *held]), axis), {})
+            line[name] = level(axis, value)
+    return [
+        Sweep(name, axis, tuple(line), tuple(line.values()))
+        for (name, axis), line in lines.items()
+        if len(line) > 1
+    ]

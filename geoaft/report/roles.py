@@ -1,0 +1,46 @@
+"""What a method is for, read from its kind. Roles let the map line up studies' own names."""
+
+from typing import NamedTuple
+
+from geoaft.protocol.plan import Plan
+
+
+class Role(NamedTuple):
+    title: str
+    kinds: tuple[str, ...]
+    colour: str
+    """Okabe and Ito's, which colour-blind readers can tell apart. The marker says the same."""
+    marker: str
+
+
+GEOMETRY = Role("Geometry", ("geoaft",), "#0072b2", "o")
+UNADAPTED = Role("No adapter", ("base",), "#222222", "x")
+LORA = Role("LoRA", ("lora",), "#d55e00", "s")
+OTHER = Role("Other", (), "#8c8c8c", "*")
+ROLES = (
+    UNADAPTED,
+    LORA,
+    Role("Full Q/K", ("full_qk",), "#e69f00", "D"),
+    Role("Key norm", ("key_norm",), "#56b4e9", "P"),
+    Role("Projected dot", ("projected_dot",), "#7a5c00", "v"),
+    Role("Fixed geometry", ("fixed_geometry",), "#5d4a9c", "<"),
+    Role("Containment", ("containment",), "#009e73", "^"),
+    Role("Pair MLP", ("pair_mlp",), "#cc79a7", ">"),
+    GEOMETRY,
+    OTHER,
+)
+
+
+def role_of(plan: Plan, method: str) -> Role:
+    kind = plan.methods[method].kind if method in plan.methods else None
+    return next((role for role in ROLES if kind in role.kinds), OTHER)
+
+
+def with_lora(plan: Plan, method: str) -> bool:
+    return any(trial.get("lora_rank") for trial in plan.methods[method].trials)
+
+
+def in_order(plan: Plan) -> list[str]:
+    """Geometries first, and then each role's methods together."""
+    order = (GEOMETRY, *ROLES)
+    return sorted(plan.methods, key=lambda name: order.index(role_of(plan, name)))

@@ -1,0 +1,70 @@
+"""What a report is made from: a project's result folders and locks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from geoaft.errors import InputError
+from geoaft.gates.reproduction import reproduction
+from geoaft.gates.results import Results
+from geoaft.protocol.lock import Lock, read_lock
+from geoaft.report import reading
+from geoaft.report.programme import Programme, read_programme
+from geoaft.report.summaries import Study
+from geoaft.store import layout
+
+
+@dataclass(frozen=True)
+class Sources:
+    studies: list[Study]
+    """Those on natural tasks first, so that the easy synthetic wins do not lead."""
+    unreadable: list[str]
+    not_run: list[Lock]
+    """Registered studies that have no store."""
+    programme: Programme | None
+    """Given where the published studies are GeoAFT's own."""
+
+
+def gather(project: Path) -> Sources:
+    """This machine's run of each study where there is one, and otherwise the published one."""
+    unreadable: list[str] = []
+    runs = dict(_read(project, layout.RESULTS, unreadable))
+    published = dict(_read(project, layout.PUBLISHED, unreadable))
+    compared = {name: reproduction(runs[name], published[name]) for name in runs.keys() & published}
+    studies = [Study(r, n not in runs, compared.get(n)) for n, r in (published | runs).items()]
+    return _sources(project, studies, unreadable, bool(published))
+
+
+def gather_published(project: Path) -> Sources:
+    unreadable: list[str] = []
+    studies = [Study(r, True, None) for _, r in _read(project, layout.PUBLISHED, unreadable)]
+    return _sources(project, studies, unreadable, bool(studies))
+
+
+def _sources(project: Path, studies: list[Study], unreadable: list[str], own: bool) -> Sources:
+    return Sources(
+        sorted(studies, key=lambda study: (study.synthetic, study.name)),
+        unreadable,
+        list(_not_run(project, (study.results.lock.study for study in studies))),
+        read_programme(project) if own else None,
+    )
+
+
+def _read(project: Path, place: Path, unreadable: list[str]) -> Iterator[tuple[str, Results]]:
+    for folder in layout.result_folders(project / place):
+        try:
+            yield folder.name, reading.read(folder)
+        except InputError as error:
+            name = error.file.name if error.file else ""
+            unreadable.append(f"{(place / folder.name / name).as_posix()}: {error.problem}")
+
+
+def _not_run(project: Path, shown: Iterable[str]) -> Iterator[Lock]:
+    names = set(shown)
+    for path in sorted((project / layout.PREREGISTRATIONS).glob("[!.]*.lock")):
+        try:
+            lock = read_lock(path)
+        except InputError:
+            continue  # it registers nothing, and running it will say why
+        if lock.study not in names:
+            yield lock

@@ -1,0 +1,110 @@
+"""The rules that turn verdicts into the map's last column, the criteria and the findings."""
+
+import pytest
+
+from geoaft.report import criteria
+from geoaft.report.findings import findings
+from geoaft.report.regime_map import RegimeMap
+from geoaft.report.sources import gather
+from geoaft.workflow.illustrating import illustrate
+from tests.report.made_up import METHODS, gate, make
+
+NATURAL = {"task": "classification"}
+
+
+def made(root, mean, regimes, **study):
+    make(root / "results/mine", mean, regimes, **study)
+    (found,) = gather(root).studies
+    return found
+
+
+def test_against_all_is_the_least_favourable_cell_and_the_findings_count_it(tmp_path):
+    lora = {"wins": 0.7, "ties": 0.8, "unclear": 0.78, "loses": 0.9, "absent": None}
+    regimes = dict.fromkeys(lora, NATURAL) | {"absent": NATURAL | {"methods": ["base", "geometry"]}}
+    study = made(
+        tmp_path,
+        lambda regime, method: {"base": 0.5, "geometry": 0.8, "lora": lora[regime]}[method],
+        regimes,
+        map={"method": "geometry", "comparators": ["base", "lora"], "margin": 0.02},
+    )
+    found = RegimeMap.of([study])
+    assert {line.regime: line.overall.text for line in found.lines} == {
+        "wins": "▲ +10.0",
+        "ties": "= +0.0",
+        "unclear": "? +2.0",
+        "loses": "▼ −10.0",
+        "absent": "not run",
+    }
+    overall, against_lora = findings([study], found)
+    assert overall.lead.endswith("every comparator in 1 of 5 regimes (wins).")
+    assert overall.rest.startswith("A comparator is better in 1 (loses), a comparator is equiv")
+    assert against_lora.lead == "Against LoRA alone, it is better in 1 of 4 regimes."
+    assert against_lora.rest.endswith("It beats the unadapted model in 5 of 5 regimes.")
+
+
+def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
+    methods = METHODS | {"both": {"kind": "geoaft", "lora_rank": 2}, "geoaft": {"kind": "lora"}}
+    swept = {"regime": "swept:latent_dim=4", "reference": "swept:latent_dim=8"}
+    cases = [
+        (gate(regime="real"), "Identifiability"),
+        (gate(comparators=["base"]), "Functional necessity"),
+        (gate(comparators=["base", "lora"]), "Complementarity"),
+        (gate(method="both"), "Complementarity"),
+        (gate(kind="regime_contrast", **swept), "Regime dependence"),
+        (gate(method="both", comparators=["base"]), None),
+        (gate(method="both", comparators=["geometry"]), None),
+        (gate(method="geoaft", comparators=["base"]), None),
+        (gate(kind="non_inferiority"), None),
+    ]
+    regimes = {"real": {"task": "synthetic"}, "texts": NATURAL}
+    regimes["swept"] = NATURAL | {"sweep": {"latent_dim": [8, 4]}}
+    gates = {f"gate{number}": claim for number, (claim, _) in enumerate(cases)}
+    study = made(tmp_path, lambda *_: 0.5, regimes, methods=methods, gates=gates)
+    assert [criteria.criterion_of(study, rows) for rows in study.gates] == [c for _, c in cases]
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "status"),
+    [
+        ("", "not tested"),
+        ("passed passed", "supported"),
+        ("passed incomplete", "partly supported"),
+        ("passed failed", "mixed"),
+        ("failed inconclusive", "not supported"),
+        ("inconclusive invalid", "undecided"),
+    ],
+)
+def test_a_criterions_status(verdicts, status):
+    assert criteria.status(verdicts.split()) == status
+
+
+@pytest.mark.parametrize("sizes", [[32, 4], [4, 32], [None, 4], [4, None]])
+@pytest.mark.parametrize(("metric", "change"), [("accuracy", 0.1), ("loss", -0.1)])
+def test_growth_runs_toward_the_smaller_size_however_it_is_listed(tmp_path, sizes, metric, change):
+    study = made(
+        tmp_path,
+        lambda regime, method: 0.6 + 0.1 * (regime.endswith("=4") and method == "geometry"),
+        {"texts": NATURAL | {"sweep": {"latent_dim": sizes}, "metrics": [metric]}},
+        map={"method": "geometry", "comparators": ["lora"], "margin": 0.02},
+    )
+    (found,) = study.growths
+    assert found.axis.endswith("→ 4")
+    assert found.contrast.lower < found.contrast.estimate < found.contrast.upper
+    assert found.contrast.estimate == pytest.approx(change)
+    assert found.reading == ("grows" if change > 0 else "shrinks")
+
+
+def test_each_family_picks_the_key_that_its_formula_picks_and_all_four_differ():
+    picture = illustrate()
+    (qx, qy), keys = picture.query, picture.keys
+    formulas = [
+        lambda x, y: qx * x + qy * y,
+        lambda x, y: -(((x - qx) ** 2 + (y - qy) ** 2) ** 0.5),
+        lambda x, y: -abs(x - qx) - abs(y - qy),
+        lambda x, y: -((x - qx) ** 2) - (y - qy) ** 2 / 16,
+    ]
+    for view, formula in zip(picture.views, formulas, strict=True):
+        assert view.scores == pytest.approx([formula(*key) for key in keys], abs=1e-3)
+        assert view.field[0][-1] == pytest.approx(formula(*picture.extent[::-1]), abs=1e-3)
+    assert len(keys) == 7
+    assert len({view.winner for view in picture.views}) == 4
