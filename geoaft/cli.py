@@ -1,6 +1,5 @@
 """The `geoaft` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
-import atexit
 import gc
 import json
 import os
@@ -149,9 +148,7 @@ def _warn(file: Path, plan: "Plan") -> None:
 
 
 def main() -> None:
-    # Scanning the libraries for garbage, as they load and at exit, would take a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(100_000)  # by default, libraries are scanned over and over as they load
     try:
         app(prog_name="geoaft")
     except (InputError, OSError) as error:

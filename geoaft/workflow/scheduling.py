@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from snakemake.exceptions import WorkflowError
 from snakemake.settings.enums import RerunTrigger
 
+from geoaft.errors import InputError
 from geoaft.workflow import gpus, warm
-from geoaft.workflow.snakefile import Run, Wildcards, stopping
+from geoaft.workflow.snakefile import Run, Wildcards
 
 Workflow = Any
 """Snakemake's `workflow`, which has few types."""
@@ -38,8 +40,10 @@ def start_locally(workflow: Workflow, run: Run) -> None:
     if workflow.non_local_exec or not jobs:
         return
     if run.device == "cuda":
-        with stopping():
+        try:
             count = gpus.count()
+        except InputError as error:
+            raise WorkflowError(str(error)) from None  # Snakemake then unlocks the folder
         if "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", count)
     warm.start(run.device, any(run.loads_model(job.name, job.wildcards) for job in jobs))

@@ -31,7 +31,7 @@ class Run:
     def __init__(self, config: Mapping[str, Any]) -> None:
         wanted = config.get("study")
         self.device: Device = config.get("device", "cpu")
-        with stopping():
+        with _stopping():
             if self.device not in get_args(Device):
                 problem = f"no device {self.device!r}; use {' or '.join(get_args(Device))}"
                 raise InputError(problem, "--config device")
@@ -44,7 +44,7 @@ class Run:
 
     @cached_property
     def studies(self) -> dict[str, FrozenStudy]:
-        with stopping():
+        with _stopping():
             studies = select(self.names)
         self.opened = True
         return studies
@@ -109,7 +109,7 @@ def code_files(package: str) -> list[Path]:
 
 
 @contextmanager
-def stopping() -> Iterator[None]:
+def _stopping() -> Iterator[None]:
     """Snakemake wraps whatever a Snakefile raises, SystemExit too, in a traceback."""
     try:
         yield

@@ -9,8 +9,9 @@ import time
 
 import pytest
 
+from geoaft.protocol import freezing
 from geoaft.workflow.studies import open_study
-from tests.projects import assert_same_bits, small_study
+from tests.projects import TOY, assert_same_bits, small_study
 
 
 def trained(output):
@@ -148,6 +149,15 @@ def test_a_regime_whose_cells_are_done_is_not_prepared_and_a_device_retrains_not
     assert output.endswith("Error: --config device: no device 'gpu'; use cpu or cuda\n")
 
 
+def test_cuda_is_refused_where_no_gpu_shows_and_the_folder_stays_unlocked(finished, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    open_study("small").cell_records["toy", "lora"].unlink()
+    output = finished.snakemake("--config", "device=cuda", status=1)
+    assert "cuda was asked for, but torch finds no GPU" in output
+    assert "Traceback" not in output
+    assert not any(finished.root.glob(".snakemake/locks/*"))
+
+
 def test_a_write_that_runs_out_of_room_leaves_no_partial_file(finished):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
@@ -175,3 +185,17 @@ def test_an_unfrozen_or_edited_file_stops_the_run_but_not_the_report(finished):
     assert "Traceback" not in output
     (finished.root / "torch.py").write_text("raise SystemExit('torch was imported')")
     assert "small (this run)" in finished.snakemake("report")
+
+
+def test_data_changed_since_freezing_is_refused_by_name_and_other_regimes_run(project):
+    table = project.root / "preregistration/mine.csv"
+    own = {"path": table.name, "features": ["x", "y"], "label": "kind"}
+    regimes = {"toy": TOY, "mine": {"task": "prototype", "data": own, "steps": 2}}
+    file = project.write(small_study(regimes=regimes, gates={}))
+    table.write_text("x,y,kind\n" + "".join(f"{n},{n * n % 7},{n % 2}\n" for n in range(40)))
+    freezing.freeze(file)
+    table.write_text(table.read_text().replace("\n39,", "\n93,"))
+    output = project.snakemake(status=1)
+    assert re.search(r"small.yaml: regimes.mine: .*changed since it was frozen", output)
+    assert trained(output) == {"toy-base", "toy-geometry", "toy-lora"}
+    assert project.report.exists()
