@@ -20,7 +20,7 @@ from geoaft.training.probe import peak_bytes
 
 CUDA = torch.cuda.is_available()
 DEVICE, DTYPE = ("cuda", torch.bfloat16) if CUDA else ("cpu", torch.float32)
-WIDTH = 64
+WIDTH, DIGITS = 64, 2 if CUDA else 1
 
 
 def unrolled(u, v, p):
@@ -60,12 +60,23 @@ def problem(family, tokens, m):
     def step(function):
         out = function(*inputs, residual)
         wanted = inputs if function is sdpa else [*inputs, *residual.parameters()]
-        results = out.detach(), *torch.autograd.grad(out, wanted, weights)
-        if CUDA:
-            torch.cuda.synchronize()
-        return results
+        return out.detach(), *torch.autograd.grad(out, wanted, weights)
 
     return f"{batch} × {heads} × {tokens}", step
+
+
+def timed(work, *limits):
+    """A GPU gets ten steps before the host waits, since training does not wait after each."""
+
+    def burst(step):
+        for _ in range(10):
+            step()
+        torch.cuda.synchronize()
+
+    if not CUDA:
+        return race(work, *limits)
+    ms = race({name: partial(burst, step) for name, step in work.items()}, 0.2)
+    return {name: each / 10 for name, each in ms.items()}
 
 
 def peak(work):
@@ -99,15 +110,15 @@ def lp():
         for peer in peers.values():
             check_equal(step(geoaft.attention), step(peer))
         functions = peers | {"ours": geoaft.attention, "sdpa": sdpa}
-        ms = race({name: partial(step, f) for name, f in functions.items()}, least=3)
+        ms = timed({name: partial(step, f) for name, f in functions.items()}, 1.0, 3)
         best = min(forms, key=ms.get)
         print_row(
             size,
             m,
-            f"{ms['ours']:,.1f}",
-            f"{ms[best]:,.1f} ({best.__name__})",
+            f"{ms['ours']:,.{DIGITS}f}",
+            f"{ms[best]:,.{DIGITS}f} ({best.__name__})",
             f"{ms[best] / ms['ours']:.1f}×",
-            f"{ms['sdpa']:,.1f}",
+            f"{ms['sdpa']:,.{DIGITS}f}",
             *(peak(partial(step, functions[name])) for name in ("ours", best)),
         )
 
@@ -128,9 +139,9 @@ def against_sdpa(families, sizes):
             if tokens <= 512:
                 check_equal(step(geoaft.attention), step(plain))
             work |= {family: partial(step, geoaft.attention), "sdpa": partial(step, sdpa)}
-        ms = race(work, 0.5, 5 if tokens < 4096 else 3)
+        ms = timed(work, 0.5, 5 if tokens < 4096 else 3)
         cells = (f"{ms[name] / ms['sdpa']:.2f}× ({peak(work[name])})" for name in families)
-        print_row(size, m, f"{ms['sdpa']:,.1f} ({peak(work['sdpa'])})", *cells)
+        print_row(size, m, f"{ms['sdpa']:,.{DIGITS}f} ({peak(work['sdpa'])})", *cells)
 
 
 def dot():

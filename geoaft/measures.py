@@ -6,7 +6,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from geoaft.errors import InputError
 from geoaft.options import Options
 
 Design = Literal["redrawn", "crossed"]
@@ -42,12 +41,3 @@ class DataFacts(Options):
     """Equal for two regimes if they are tested on the same examples, in the same order."""
     overlaps: int = 0
     """How many examples were copies of one in a later split."""
-
-    def refuse_change(self, now: "DataFacts") -> None:
-        names = [name for name, digest in now.hashes.items() if self.hashes.get(name) != digest]
-        same_test = self.test_digest in (None, now.test_digest)
-        if names or not same_test or self.test_examples != now.test_examples:
-            raise InputError(
-                f"{names[0] if names else 'its test split'} has changed since it was frozen; "
-                "restore the data, or run `geoaft amend`"
-            )

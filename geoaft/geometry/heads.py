@@ -27,7 +27,7 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     """W_h x for x (batch, heads, tokens, inputs) and W (heads, outputs, inputs)."""
     batch, heads, tokens, inputs = x.shape
     if x.is_cuda and heads > 1:  # W's gradient then splits over the batch, and fills the GPU
-        return x @ weight.mT
+        return (weight @ x.mT).mT if weight.shape[1] < inputs else x @ weight.mT
     rows = x.transpose(0, 1).reshape(heads, batch * tokens, inputs)
     if weight.shape[1] < inputs:  # BLAS is twice as fast with the long side innermost
         return torch.bmm(weight, rows.mT).view(*weight.shape[:2], batch, tokens).permute(2, 0, 3, 1)

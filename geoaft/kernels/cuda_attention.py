@@ -151,7 +151,7 @@ def _launch(
             *arguments,
             rules,
             plan,
-            num_warps=4,
+            num_warps=max(4, tiling.rows // 16),
             num_stages=tiling.stages,
             enable_fp_fusion=True,
         )

@@ -40,15 +40,16 @@ class Peft(Method):
         return self.model_copy(update={"r": max(1, round(rank * budget))})
 
     def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
-        from peft import inject_adapter_in_model
+        from peft import get_peft_model
 
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(generator.initial_seed())  # PEFT draws from the global generator
             try:
                 config = _config_class(self.peft_type)(**(self.model_extra or {}))
-                return inject_adapter_in_model(config, model).eval()
+                get_peft_model(model, config)
             except (KeyError, TypeError, ValueError) as error:
                 raise InputError(f"PEFT refuses these options: {error}") from None
+        return model.eval()  # type: ignore[no-any-return]
 
 
 def _config_class(name: object) -> Any:

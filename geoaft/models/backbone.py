@@ -128,7 +128,7 @@ def _stop(block: nn.Module, inputs: tuple[Any, ...]) -> None:
 
 
 def _given(*inputs: Any, inputs_embeds: Tensor | None = None, **_: Any) -> Any:
-    return inputs[0] if inputs_embeds is None else inputs_embeds
+    return next(each for each in (inputs_embeds, *inputs) if each is not None)
 
 
 def _blocks(model: Any) -> Any:

@@ -103,8 +103,11 @@ class Classifying(Adaptation):
             found["parent_accuracy"] = right.float()
         return {name: values.unsqueeze(0) for name, values in found.items()}
 
+    def compress(self, pooled: Tensor) -> Tensor:
+        return Compression(self._start["mean"], self._start["axes"])(pooled)
+
     def _scores(self, model: Any, pooled: Tensor) -> Tensor:
-        scores: Tensor = model.head(Compression(self._start["mean"], self._start["axes"])(pooled))
+        scores: Tensor = model.head(self.compress(pooled))
         return scores
 
     def _loss(self, scores: Tensor, labels: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class TokenInputs(Inputs):
         tokens.pop("attention_mask", None)
         for key, rows in tokens.items():  # a decoder's tokenizer gives an empty text no token
             tokens[key] = [
-                row or [key == "input_ids" and tokenizer.eos_token_id or 0] for row in rows
+                row or [(key == "input_ids" and tokenizer.eos_token_id) or 0] for row in rows
             ]
         return cls(tokens)
 

@@ -14,7 +14,6 @@ from geoaft.options import Options
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 
-
 FROZEN_BYTES = "frozen_bytes"
 """A description: the real size of the frozen weights or features, at their precision."""
 

@@ -1,14 +1,12 @@
 """The contracts pass on the examples and on built-in entries, and fail on faulty ones."""
 
-import json
-
 import pytest
 
 from benchmarks.common import REPOSITORY
 from examples.plugins.test_contracts import *  # noqa: F403
 from geoaft import testing
-from tests.models import tiny
 from tests.projects import TOY
+from tests.tasks import own
 
 pytest_plugins = ["pytester"]
 
@@ -21,18 +19,22 @@ class TestBuiltInTasks(testing.TaskContract):
     )
 
 
-class TestATaskInsideAModel(testing.TaskContract):
-    cases = (
-        {"task": "classification", "data": "digit_images", "model": "tiny", "image_size": 12}
-        | {"splits": {"max_train": 60, "max_validation": 20, "max_test": 20}},
+class TestTasksWithAModel(testing.TaskContract):
+    cases = tuple(
+        {"max_tokens": 16} | case
+        for case in (
+            {"task": "classification", "data": own.IMAGES, "model": "dinov2", "image_size": 12},
+            {"task": "language_model", "data": own.ARTICLES, "model": "gpt2"},
+            {"task": "retrieval", "data": own.JUDGED, "model": "bert"},
+            {"task": "hierarchy", "data": own.TAXONOMY, "model": "bert"},
+            {"task": "jepa", "data": own.IMAGES, "image_size": 8, "patch_size": 4, "latent_dim": 8},
+        )
     )
 
-    @pytest.fixture
-    def home(self, tmp_path):
-        tiny.build("dinov2").save_pretrained(tmp_path / "tiny")
-        settings = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
-        (tmp_path / "tiny/preprocessor_config.json").write_text(json.dumps(settings))
-        return tmp_path
+    @pytest.fixture(scope="class")
+    def home(self, tmp_path_factory):
+        own.write_home(folder := tmp_path_factory.mktemp("home"))
+        return folder
 
 
 class TestDataSetsThatNeedNoDownload(testing.DataSetContract):

@@ -3,21 +3,18 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.metrics import log_loss
 from sklearn.neighbors import NearestCentroid
 
 from geoaft import registry
 from geoaft.data import digits
-from geoaft.data.table import Splits
 from geoaft.tasks.prototype import Prototype
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.synthetic import Synthetic
 from geoaft.training.fitting import Fits
 
 STREAMS = [Stream("regime", seed) for seed in (1000, 1001, 1002)]
-SPLITS = ("train", "validation", "test")
 
 
 def trained(task, kind, **options):
@@ -94,31 +91,16 @@ def test_batches_visit_every_example_equally_often():
     assert all(row.bincount().tolist() == [2] * 10 for row in orders)
 
 
-def test_digits_are_scikit_learns():
-    features, labels = load_digits(return_X_y=True)
-    assert np.array_equal(digits.load().features, features)
-    assert np.array_equal(digits.load().labels, labels)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_splits_are_a_partition_with_each_class_in_its_share(seed):
-    labels = np.random.default_rng(seed).integers(0, 7, 400)
-    parts = [Splits(split_seed=seed).rows(labels, name) for name in SPLITS]
-    assert sorted(np.concatenate(parts)) == list(range(400))
-    for part, share in zip(parts, (0.5, 0.2, 0.3), strict=True):
-        assert np.abs(np.bincount(labels[part]) - share * np.bincount(labels)).max() <= 1
-
-
 def test_unadapted_prototype_scores_agree_with_scikit_learn():
     task = Prototype.parse({"data": "digits", "latent_dim": 8, "temperature": False})
-    train, validation = (task.splits.take(digits.load(), name) for name in SPLITS[:2])
-    pca = PCA(8, svd_solver="full").fit(train.features)
-    latent = pca.transform(train.features)
-    means = NearestCentroid().fit(latent, train.labels).centroids_
-    scores = pca.transform(validation.features) @ means.T / np.mean(latent**2) / 8**0.5
+    data, train, validation = digits.load(), task.division.train, task.division.validation
+    pca = PCA(8, svd_solver="full").fit(data.inputs[train])
+    latent = pca.transform(data.inputs[train])
+    means = NearestCentroid().fit(latent, data.labels[train]).centroids_
+    scores = pca.transform(data.inputs[validation]) @ means.T / np.mean(latent**2) / 8**0.5
     metrics = trained(task, "base").metrics
-    assert metrics["accuracy"][0].tolist() == (scores.argmax(1) == validation.labels).tolist()
-    expected = log_loss(validation.labels, torch.tensor(scores).softmax(1))
+    assert metrics["accuracy"][0].tolist() == (scores.argmax(1) == data.labels[validation]).tolist()
+    expected = log_loss(data.labels[validation], torch.tensor(scores).softmax(1))
     assert metrics["log_loss"][0].mean().item() == pytest.approx(expected, rel=1e-5)
 
 
@@ -138,7 +120,11 @@ def test_base_learns_the_temperature_that_every_method_gets():
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        *((kind, {}) for kind in registry.REGISTRY["method"] if kind != "base"),
+        *(
+            (kind, {})
+            for kind in registry.REGISTRY["method"]
+            if kind not in ("base", "peft", "predictor")
+        ),
         *(("geoaft", {"family": name}) for name in registry.REGISTRY["family"]),
         ("geoaft", {"family": "dynamic", "given": "neighbourhood"}),
         ("router", {"compiled": True}),

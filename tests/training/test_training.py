@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from benchmarks import plain_loop
 from geoaft.data import digits
-from geoaft.data.table import Labelled, Splits
+from geoaft.data.splits import Splits
 from geoaft.errors import InputError
 from geoaft.protocol.resolve import resolve
+from geoaft.surroundings import Surroundings
 from geoaft.tasks.prototype import Prototype
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.synthetic import Synthetic
@@ -59,15 +62,17 @@ def test_search_and_pilot_never_ask_for_the_test_split(regime, monkeypatch):
     for task in (Synthetic, Prototype):
         monkeypatch.setattr(task, "test_split", lambda *_: pytest.fail("the test split was opened"))
     assert {item.split for item in Trainer(cell(regime)).search()} == {"validation", None}
-    assert all(len(by_seed) == 2 for by_seed in pilot_cell(cell(regime)).scores.values())
+    assert all(
+        len(by_seed) == 2 for by_seed in pilot_cell(cell(regime), Surroundings()).scores.values()
+    )
 
 
 def test_test_examples_change_nothing_but_test_scores(monkeypatch):
     clean = Trainer(cell("digits")).run()
     data = digits.load()
-    features = data.features.copy()
-    features[Splits().rows(data.labels, "test")] = np.random.default_rng(0).normal(size=64)
-    monkeypatch.setattr(digits, "load", lambda: Labelled(features, data.labels))
+    features = data.inputs.copy()
+    features[Splits().divide(data).test] = np.random.default_rng(0).normal(size=64)
+    monkeypatch.setattr(digits, "load", lambda: replace(data, inputs=features))
     poisoned = Trainer(cell("digits")).run()
     assert [m for m in poisoned if m.split != "test"] == [m for m in clean if m.split != "test"]
     assert values(poisoned, "final", "accuracy") != values(clean, "final", "accuracy")
@@ -75,8 +80,8 @@ def test_test_examples_change_nothing_but_test_scores(monkeypatch):
 
 def test_data_that_changed_since_freezing_is_refused(monkeypatch):
     frozen, data = cell("digits"), digits.load()
-    monkeypatch.setattr(digits, "load", lambda: Labelled(data.features + 1, data.labels))
-    with pytest.raises(InputError, match=r"regimes\.digits: its data has changed"):
+    monkeypatch.setattr(digits, "load", lambda: replace(data, sha256="another"))
+    with pytest.raises(InputError, match=r"regimes\.digits: .*digits.* changed"):
         Trainer(frozen)
 
 
