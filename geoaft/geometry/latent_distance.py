@@ -1,4 +1,4 @@
-"""A trainable distance between predicted and target latents, as a loss that cannot shrink itself."""
+"""A trainable distance between predicted and target latents, as a loss that cannot collapse."""
 
 from collections.abc import Callable
 from typing import Any, Literal

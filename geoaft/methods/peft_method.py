@@ -12,6 +12,7 @@ from geoaft.errors import InputError, unknown
 from geoaft.methods.method import Method, Part
 
 _NOT_OPTIONS = {"peft_type", "task_type", "inference_mode", "peft_version", "auto_mapping"}
+_OWN_LOOP = {"ADALORA", "POLY", "XLORA"}
 
 
 class Peft(Method):
@@ -58,8 +59,10 @@ def _config_class(name: object) -> Any:
     classes = {
         kind.value: config
         for kind, config in PEFT_TYPE_TO_CONFIG_MAPPING.items()
-        if not issubclass(config, PromptLearningConfig)  # a prompt would change the lower layers
+        if not issubclass(config, PromptLearningConfig) and kind.value not in _OWN_LOOP
     }
+    if str(name).upper() in {kind.value for kind in PEFT_TYPE_TO_CONFIG_MAPPING} - classes.keys():
+        raise InputError(f"{name} needs a prompt or a training loop of its own", "peft_type")
     if str(name).upper() not in classes:
         raise InputError(unknown("type", name, map(str.lower, classes)), "peft_type")
     return classes[str(name).upper()]

@@ -29,14 +29,14 @@ class Backbone:
 
     @cached_property
     def config(self) -> Any:
-        config = self._read(hf.AutoConfig.from_pretrained)
+        config = self._read(hf.AutoConfig.from_pretrained, trust_remote_code=False)
         if config.is_encoder_decoder:
             raise InputError("a study takes an encoder or a decoder, not both", "model")
         return config
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._read(hf.AutoTokenizer.from_pretrained)
+        return self._read(hf.AutoTokenizer.from_pretrained, trust_remote_code=False)
 
     @cached_property
     def image_settings(self) -> dict[str, Any]:
@@ -46,8 +46,9 @@ class Backbone:
     @cached_property
     def blank(self) -> Any:
         """The model's shape, with no weights."""
+        base: Any = hf.AutoModel
         with torch.device("meta"):
-            return _with_frozen_layers(hf.AutoModel.from_config(self.config))
+            return _with_frozen_layers(base.from_config(self.config, trust_remote_code=False))
 
     @property
     def vocabulary(self) -> Tensor:
@@ -97,7 +98,9 @@ class Backbone:
     @cached_property
     def _loaded(self) -> tuple[Any, Tensor, int]:
         options = {"config": self.config, "dtype": torch.float32, "attn_implementation": "sdpa"}
-        model, report = self._read(self.auto.from_pretrained, output_loading_info=True, **options)
+        model, report = self._read(
+            self.auto.from_pretrained, output_loading_info=True, trust_remote_code=False, **options
+        )
         if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
             raise InputError(f"its weights lack {missing[0]}, which would be random", "model")
         base = _with_frozen_layers(model.base_model)

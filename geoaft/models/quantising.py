@@ -27,8 +27,8 @@ def store(tensor: Tensor, precision: Precision) -> Stored:
     layer = nn.Linear(tensor.shape[1], tensor.shape[0], bias=False, device="meta")
     layer.weight = nn.Parameter(tensor.bfloat16(), requires_grad=False)
     groups = ao.PerAxis(0) if tensor.shape[1] % _GROUP else ao.PerGroup(_GROUP)
-    int8, int4 = ao.Int8WeightOnlyConfig(), ao.IntxWeightOnlyConfig(torch.int4, groups)
-    ao.quantize_(layer, int8 if precision == "int8" else int4)
+    int4 = ao.IntxWeightOnlyConfig(torch.int4, groups)  # type: ignore[attr-defined]
+    ao.quantize_(layer, ao.Int8WeightOnlyConfig() if precision == "int8" else int4)
     return Stored(layer.weight.dequantize().float(), _held_bytes(layer.weight))
 
 

@@ -92,7 +92,8 @@ class Jepa(Natural):
             return lower_states(self.backbone, inputs, 0)
 
         states = self.once(["states", 0, self.image_size], rows, compute)["states"]
-        return states.unflatten(0, (len(rows), -1))[:, -((self.image_size // self.patch) ** 2) :]
+        patches = (self.image_size // self.patch) ** 2
+        return states.view(len(rows), -1, states.shape[-1])[:, -patches:]
 
     def pixels(self, split: SplitName) -> Tensor:
         images = [self.dataset.inputs[row] for row in self.division[split]]

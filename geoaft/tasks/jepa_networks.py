@@ -28,7 +28,9 @@ class Block(nn.Module):
         attended = functional.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
         x = x + self.merge(attended.transpose(1, 2).flatten(2))
         normed = self.before_mlp(x)
-        return sum((mlp(normed) for mlp in self.mlps), x)
+        for mlp in self.mlps:
+            x = x + mlp(normed)
+        return x
 
 
 class Encoder(nn.Module):

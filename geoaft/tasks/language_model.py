@@ -88,7 +88,7 @@ class LanguageModel(Adapting):
         return Windows(sequences, found["targets"].to(self.device), found["articles"])
 
     def _cut(self, texts: Any, most: int | None) -> Tensors:
-        """Windows do not overlap or span articles. All but an article's first token is predicted."""
+        """Windows do not overlap or span articles. Only an article's first token is no target."""
         windows, targets, articles = [], [], []
         for article, ids in enumerate(
             self.backbone.tokenizer(texts.tolist(), verbose=False).input_ids
@@ -104,7 +104,7 @@ class LanguageModel(Adapting):
 
 
 class Predicting(Adaptation):
-    """The head starts as trained on the unadapted model, so that no adapter is credited with that."""
+    """The head starts as trained on the unadapted model, so no adapter is credited with that."""
 
     def __init__(
         self, task: LanguageModel, streams: Sequence[Stream], train: Windows, validation: Windows
@@ -114,7 +114,7 @@ class Predicting(Adaptation):
         windows = min(task.batch_size, len(train.sequences))
         self.examples_per_step = round(windows * len(train.targets) / len(train.sequences))
 
-    def head(self) -> Head:
+    def head(self) -> nn.Module:
         task, head = self.task, self.task.blank_head()
         head.load_state_dict(task.once(["head", task.depth], task.division.train, self._fit_start))
         return head

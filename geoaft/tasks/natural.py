@@ -69,7 +69,9 @@ class Natural(Task):
         self.test_split(self.problem([Stream("", 0)]))
 
     def sketch(self) -> Self:
-        few = max(64, 4 * len(getattr(self.dataset, "classes", ())))
+        few = max(
+            64, 4 * len(getattr(self.dataset, "classes", ())), getattr(self, "latent_dim", 0) or 0
+        )
         caps = {key: getattr(self.splits, key) for key in ("max_train", "max_validation")}
         splits = self.splits.model_copy(update={k: min(v or few, few) for k, v in caps.items()})
         return self.changed(splits=splits) if self.model else self

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from geoaft.data.kinds import Labelled, Rows, SplitName
-from geoaft.data.splits import Division
+from geoaft.data.splits import NAMES, Division
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Size
@@ -30,7 +30,7 @@ class Prototype(FrozenFeatures):
     metrics: ClassVar = CLASS_METRICS
 
     shots: Size | None = None
-    """Examples behind each mean, drawn by the seed. The three splits then have different classes."""
+    """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
 
     def facts(self) -> DataFacts:
         if self.shots is not None:
@@ -50,8 +50,8 @@ class Prototype(FrozenFeatures):
     @cached_property
     def division(self) -> Division:
         whole = self._by_example
-        rows = (self._within(whole[name], name) for name in ("train", "validation", "test"))
-        return Division(*rows, overlaps=whole.overlaps)
+        train, validation, test = (self._within(whole[name], name) for name in NAMES)
+        return Division(train, validation, test, whole.overlaps)
 
     def support_rows(self, split: SplitName) -> Rows:
         """What a split's class means are taken from: training examples, of its own classes."""

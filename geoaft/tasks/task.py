@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from pydantic import Field, PrivateAttr
 from torch import Tensor, nn
@@ -81,7 +81,7 @@ class Task(Options):
             **{k: getattr(self, k) for k in type(self).model_fields} | options
         )
         copy._surroundings = self._surroundings
-        return copy
+        return cast(Self, copy)
 
     @property
     def device(self) -> str:

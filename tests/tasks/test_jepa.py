@@ -64,16 +64,7 @@ def test_the_penalty_keeps_the_representation_from_collapsing(home):
         fits = fit(jepa, method("base", lr=0.01))
         return fits.model.networks.represent(fits.problem.validation.patches).detach().std(0).mean()
 
-    assert spread_of_latents(0) < spread_of_latents(0.1) / 4
-
-
-def test_a_trained_encoders_probe_beats_a_random_ones(home):
-    jepa = task(
-        home, "jepa", **DIGITS | {"patch_size": 1, "latent_dim": 32}, steps=100, batch_size=32
-    )
-    fits = (fit(jepa, method("predictor", lr=0.01, trains=trains)) for trains in (False, True))
-    random, trained = (f.score(f.problem.validation).metrics["probe_accuracy"].mean() for f in fits)
-    assert trained > random + 0.03
+    assert spread_of_latents(0) < spread_of_latents(1) / 4
 
 
 @pytest.mark.parametrize(

@@ -228,13 +228,14 @@ def test_a_changed_model_folder_is_refused_by_name(home, tmp_path):
     here = Surroundings(tmp_path, tmp_path / "cache")
     cell = resolve(small_study(regimes=regimes, gates={}), here).cell("texts", "lora")
     tiny.build("bert", seed=1).save_pretrained(tmp_path / "mine")
-    with pytest.raises(InputError, match=r"mine.* changed"):
+    with pytest.raises(InputError, match=r"has changed since it was frozen \('mine'\)"):
         Trainer(cell, here)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"peft_type": "PREFIX_TUNING"}, "needs a prompt"),
         ({"peft_type": "LORRA"}, "did you mean 'lora'"),
         ({"peft_type": "LORA", "use_dorra": True}, "did you mean 'use_dora'"),
         ({"peft_type": "LORA", "target_modules": ["none"]}, "PEFT refuses"),

@@ -8,7 +8,7 @@ import transformers as hf
 from geoaft.data import fetching
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
-from tests.tasks.own import method, task
+from tests.tasks.own import fit, method, task
 from tests.tasks.test_frozen_features import trec_eval
 
 pytestmark = pytest.mark.real
@@ -93,3 +93,9 @@ def test_wikitext_losses_are_transformers_own(tmp_path):
     rows = hf.AutoTokenizer.from_pretrained(PYTHIA)(texts).input_ids
     expected = [whole(ids := torch.tensor([row[:65]]), labels=ids).loss.item() for row in rows]
     assert scores(problem, model)["loss"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_trained_jepas_probe_beats_a_random_encoders(tmp_path):
+    jepa, problem = unadapted(tmp_path, "jepa", data="fashion_mnist", steps=300)
+    trained = scores(problem, fit(jepa, method("base", lr=0.003)).model)
+    assert np.mean(trained["probe_accuracy"]) > np.mean(scores(problem)["probe_accuracy"]) + 0.03

@@ -81,7 +81,7 @@ def test_test_examples_change_nothing_but_test_scores(monkeypatch):
 def test_data_that_changed_since_freezing_is_refused(monkeypatch):
     frozen, data = cell("digits"), digits.load()
     monkeypatch.setattr(digits, "load", lambda: replace(data, sha256="another"))
-    with pytest.raises(InputError, match=r"regimes\.digits: .*digits.* changed"):
+    with pytest.raises(InputError, match=r"regimes\.digits: its data has changed"):
         Trainer(frozen)
 
 
