@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from geoaft.gates.kinds import Kind
 from geoaft.report import numbers
 from geoaft.report.regimes import is_synthetic
-from geoaft.report.roles import GEOMETRY, UNADAPTED, role_of, with_lora
+from geoaft.report.roles import GEOMETRY, UNADAPTED, role_of, trains, with_lora
 from geoaft.report.summaries import Row, Study
 
 IDENTIFIABILITY, NECESSITY = "Identifiability", "Functional necessity"
 COMPLEMENTARITY, DEPENDENCE = "Complementarity", "Regime dependence"
 CRITERIA = {
     IDENTIFIABILITY: "When the true relation is known, does a geometry find it, and lead others?",
-    NECESSITY: "On natural tasks with frozen features, does a geometry alone improve prediction?",
+    NECESSITY: "On natural tasks, does a geometry alone improve on the unadapted model?",
     COMPLEMENTARITY: "On natural tasks, does it beat conventional adapters and the controls?",
     DEPENDENCE: "Is its advantage larger in one registered regime than in another?",
 }
@@ -40,7 +40,9 @@ def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
     """The criterion that a gate tests, from its kind, its task and the kinds of its methods."""
     first, comparators = gate[0], [row.comparator for row in gate]
     plan = study.plan_with(first.regime, first.method, *comparators)
-    if first.regime not in plan.regimes or role_of(plan, first.method) is not GEOMETRY:
+    if first.regime not in plan.regimes or not plan.methods.keys() >= set(comparators):
+        return None  # the table is not this lock's, as the audit will say
+    if role_of(plan, first.method) is not GEOMETRY:
         return None
     if first.kind == "regime_contrast":
         return DEPENDENCE
@@ -48,7 +50,7 @@ def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
         return IDENTIFIABILITY
     if first.kind != "superiority":
         return None
-    roles = {role_of(plan, name) for name in comparators}
+    roles = {role_of(plan, name) for name in comparators if trains(plan, name)}
     if roles == {UNADAPTED}:  # beside LoRA, the gain over no adapter may be LoRA's
         return None if with_lora(plan, first.method) else NECESSITY
     return COMPLEMENTARITY if roles - {UNADAPTED, GEOMETRY} else None

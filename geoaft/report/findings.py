@@ -40,7 +40,7 @@ class Statement(NamedTuple):
 def findings(studies: Sequence[Study], found: RegimeMap) -> list[Statement]:
     judged = [(line, line.overall) for line in found.lines if line.overall]
     geometric = all(line.study.is_geometry(tile.row.method) for line, tile in judged)
-    subject = f"the mapped {'geometry' if geometric else 'method'}"
+    subject = "geometry" if geometric else "the mapped method"
     statements: list[Statement] = []
     for synthetic, place in ((False, "On natural tasks"), (True, "On synthetic teachers")):
         if group := [(line, tile) for line, tile in judged if line.synthetic == synthetic]:
@@ -48,14 +48,19 @@ def findings(studies: Sequence[Study], found: RegimeMap) -> list[Statement]:
     return [*statements, *_of_axes(studies), *_of_gates(studies)]
 
 
-def _of_map(group: Judged, subject: str, brief: bool) -> Iterator[Statement]:
-    lead = f"{subject} is shown to beat every comparator in {_share(group)}"
-    lead += f"{_where(group, METHOD_BETTER)}."
+def _of_map(group: Judged, subject: str, synthetic: bool) -> Iterator[Statement]:
+    if wins := _where(group, METHOD_BETTER):
+        lead = f"{subject} beats every comparator in {_share(group)}{wins}."
+    else:
+        scope = f"any of {len(group)} regimes" if len(group) > 1 else "the one regime"
+        lead = f"{subject} is not shown to beat every comparator in {scope}."
     rest, lora, base = _rest(group, "a comparator"), _under(group, LORA), _under(group, UNADAPTED)
-    if brief and lora:
-        rest += f" It beats LoRA in {_share(lora)} that have one."
+    if synthetic and lora:
+        rest += f" It beats LoRA in {_share(lora)} where both ran."
+    if synthetic and len(group) > 1:
+        rest += " A study maps one method, whatever the teacher."
     yield Statement(lead, rest.strip(), "map")
-    if lora and not brief:
+    if lora and not synthetic:
         more = f"It beats the unadapted model in {_share(base)}." if base else ""
         rest = " ".join(filter(None, (_rest(lora, "LoRA"), _clearest(lora), more)))
         yield Statement(f"Against LoRA alone, it is better in {_share(lora)}.", rest, "map")

@@ -42,6 +42,7 @@ def growths(plan: Plan, store: Store) -> list[Growth]:
             regimes.level(contrast.axis, end[contrast.axis]) for end in (loose, tight)
         )
         axis = f"{', '.join([contrast.stem, *held])}: {contrast.axis} {ends}"
+        axis += ", emulated" * regimes.is_emulated(plan.regimes[contrast.regime])
         metric = plan.regimes[contrast.regime].metrics[contrast.metric]
         found.append(Growth(contrast, axis, metric, role_of(plan, contrast.comparator) is LORA))
     return found

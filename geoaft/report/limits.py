@@ -18,8 +18,8 @@ def limits(study: Study) -> Iterator[str]:
         yield "Synthetic teachers test recovery of a known relation, not use on a natural task."
     if sizes := [size for regime in planned if (size := regime.setting.data.test_examples)]:
         yield (
-            f"All seeds share one test set, of {numbers.span(sizes)} examples. Intervals cover "
-            "seeds and examples, but no other data set."
+            f"A regime's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
+            "cover seeds and examples, but no other data set."
         )
     yield (
         f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')} on "
@@ -44,14 +44,14 @@ def limits(study: Study) -> Iterator[str]:
         yield f"Examples found in two splits, and handled by the registered rule: {found}."
 
 
-def caveats(plan: Plan) -> Iterator[str]:
+def caveats(*plans: Plan) -> Iterator[str]:
     """The limits that must stand beside the map too."""
-    if any(map(regimes.is_emulated, plan.regimes.values())):
+    if any(regimes.is_emulated(regime) for plan in plans for regime in plan.regimes.values()):
         yield (
             "Every precision but fp32 is emulated: weights are rounded and arithmetic stays in "
             "float32, so nothing here says that it is faster."
         )
-    if any("model" in entry.sweep for entry in plan.protocol.regimes.values()):
+    if any("model" in entry.sweep for plan in plans for entry in plan.protocol.regimes.values()):
         yield "Where the model is swept, its size is confounded with its pretraining."
 
 

@@ -34,11 +34,13 @@ def scores(study: Study) -> Table:
         sum(method in cells for cells in study.cells.values()) == 1 for method in own.values()
     )
     methods = [m for m in study.methods_in(names) if not (shared and m in own.values())]
-    table = Table("scores", ["Regime", "Metric", *["Its own geometry"] * shared, *methods])
+    units, *mixed = study.by_units()
+    leading = ["Regime", "Metric"] if mixed else [f"Regime ({units})"]
+    table = Table("scores", [*leading, *["Its own geometry"] * shared, *methods])
     for name, cells in study.cells.items():
         row = [cells.get(method) for method in [*[own[name]] * shared, *methods]]
         means = [_mean(study, name, cell) if cell else number("", None) for cell in row]
-        table.add(regimes.title(plan, name), study.units(name), *means)
+        table.add(regimes.title(plan, name), *[study.units(name)] * bool(mixed), *means)
     return table
 
 

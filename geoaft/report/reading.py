@@ -14,6 +14,8 @@ from geoaft.store.metrics import Store
 
 
 class _Remembering(Store):
+    """A store that selects without the key's columns, and gathers each cell's scores once."""
+
     def select(self, regime: str, method: str, phase: str, metric: str) -> pd.DataFrame:
         return self._beyond_key.take(self._groups.get((regime, method, phase, metric), []))
 

@@ -8,7 +8,7 @@ from itertools import groupby
 import pandas as pd
 
 from geoaft.gates.decisions import COMPARATOR_BETTER, METHOD_BETTER
-from geoaft.report import numbers, regimes
+from geoaft.report import limits, numbers, regimes
 from geoaft.report.roles import ROLES, Role, role_of
 from geoaft.report.summaries import Row, Study
 
@@ -151,6 +151,10 @@ class RegimeMap:
         """Each role in use, with the most comparators that one study has in it."""
         widths = {r: max((len(b.names(r)) for b in self.blocks), default=0) for r in ROLES}
         return {role: width for role, width in widths.items() if width}
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        return list(limits.caveats(*(block.study.plan for block in self.blocks)))
 
     def legend(self) -> dict[str, str]:
         """The mark and the fill of each verdict that the map shows."""

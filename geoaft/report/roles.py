@@ -1,5 +1,6 @@
 """What a method is for, read from its kind. Roles let the map line up studies' own names."""
 
+import re
 from typing import NamedTuple
 
 from geoaft.protocol.plan import Plan
@@ -32,8 +33,17 @@ ROLES = (
 
 
 def role_of(plan: Plan, method: str) -> Role:
-    kind = plan.methods[method].kind if method in plan.methods else None
+    if method not in plan.methods:
+        return OTHER
+    kind, options = plan.methods[method].kind, plan.methods[method].trials[0]
+    if kind == "predictor" and trains(plan, method) and not options.get("extra_units"):
+        kind = "fixed_geometry"  # all that sets it apart is a fixed distance
     return next((role for role in ROLES if kind in role.kinds), OTHER)
+
+
+def trains(plan: Plan, method: str) -> bool:
+    """False for a control that stays at its random start."""
+    return all(trial.get("trains", True) for trial in plan.methods[method].trials)
 
 
 def with_lora(plan: Plan, method: str) -> bool:
@@ -41,6 +51,7 @@ def with_lora(plan: Plan, method: str) -> bool:
 
 
 def in_order(plan: Plan) -> list[str]:
-    """Geometries first, and then each role's methods together."""
+    """Geometries first, and then each role's methods together, with `w2` before `w12`."""
     order = (GEOMETRY, *ROLES)
-    return sorted(plan.methods, key=lambda name: order.index(role_of(plan, name)))
+    names = sorted(plan.methods, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
+    return sorted(names, key=lambda name: order.index(role_of(plan, name)))

@@ -44,6 +44,7 @@ def test_against_all_is_the_least_favourable_cell_and_the_findings_count_it(tmp_
 
 def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
     methods = METHODS | {"both": {"kind": "geoaft", "lora_rank": 2}, "geoaft": {"kind": "lora"}}
+    methods["random"] = {"kind": "predictor", "trains": False}
     swept = {"regime": "swept:latent_dim=4", "reference": "swept:latent_dim=8"}
     cases = [
         (gate(regime="real"), "Identifiability"),
@@ -54,11 +55,12 @@ def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
         (gate(method="both", comparators=["base"]), None),
         (gate(method="both", comparators=["geometry"]), None),
         (gate(method="geoaft", comparators=["base"]), None),
+        (gate(comparators=["random"]), None),
         (gate(kind="non_inferiority"), None),
     ]
     regimes = {"real": {"task": "synthetic"}, "texts": NATURAL}
     regimes["swept"] = NATURAL | {"sweep": {"latent_dim": [8, 4]}}
-    gates = {f"gate{number}": claim for number, (claim, _) in enumerate(cases)}
+    gates = {f"gate{number:02}": claim for number, (claim, _) in enumerate(cases)}
     study = made(tmp_path, lambda *_: 0.5, regimes, methods=methods, gates=gates)
     assert [criteria.criterion_of(study, rows) for rows in study.gates] == [c for _, c in cases]
 

@@ -9,6 +9,7 @@ from matplotlib.font_manager import FontEntry, FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
 from geoaft import files
+from geoaft.hashing import sha256
 
 WHOLE, _COMMON = "DejaVu Sans", "DejaVu Sans Common"
 _CHARACTERS = [*range(0x20, 0x100), *map(ord, "†−–…→▲▼∅√α")]
@@ -20,7 +21,8 @@ def families() -> list[str]:
 
     Each PDF embeds a part of its fonts. Cutting that from the whole font takes longer than drawing.
     """
-    path = Path(matplotlib.get_cachedir(), f"geoaft-{matplotlib.__version__}.ttf")
+    identity = sha256([matplotlib.__version__, _CHARACTERS])
+    path = Path(matplotlib.get_cachedir(), f"geoaft-{identity[:16]}.ttf")
     if not path.exists():
         options = subset.Options(layout_features=[], hinting=False, notdef_outline=True)
         options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]

@@ -21,6 +21,7 @@ def draw(found: RegimeMap) -> Canvas:
         places[role] = (x, max(_SLOT * slots, width_of(role.title.split()[0], 7) + 2))
         x += places[role][1] + _GAP
     height = _TOP + _HEAD * len(found.blocks) + _ROW * len(found.lines) + 44
+    height += 10 * len(found.caveats)
     canvas = Canvas(height, max(x + _EDGE, 540))
     _title(canvas, "Against all", left, _ALL)
     for role, place in places.items():
@@ -96,4 +97,5 @@ def _legend(canvas: Canvas, found: RegimeMap, y: float) -> Iterator[Box]:
         "Mean paired lead on test data; fractions are in points. Fills darken at "
         f"{SHADES[0]} and {SHADES[1]} margins. Against all: the least favourable cell."
     )
-    canvas.text(_EDGE, y + 23, note, size=7, c=FAINT)
+    for row, text in enumerate([note, *found.caveats]):
+        canvas.text(_EDGE, y + 23 + 10 * row, text, size=7, c=FAINT)

@@ -34,7 +34,7 @@ def seeds(study: Study) -> Canvas:
     heights = [_ROW * max(1, len(methods)) for methods in others]
     left = 16 + min(130, max((width_of(m, 7.5) for each in others for m in each), default=0))
     step = min(290, (WIDTH - left) / across)
-    canvas, y = Canvas(sum(heights) + (_ABOVE + _BELOW) * len(strips)), 0.0
+    canvas, y = Canvas(sum(heights) + (_ABOVE + _BELOW) * len(strips) + 14), 0.0
     for strip, methods, height in zip(strips, others, heights, strict=True):
         y += _ABOVE
         for row, method in enumerate(methods):
@@ -45,9 +45,13 @@ def seeds(study: Study) -> Canvas:
             varies = len(study.subjects) > 1
             detail = subject if varies else regimes.constraint(study.plan, regime)
             canvas.text(x, y - 16, regimes.title(study.plan, regime) if varies else stem, room, 7.5)
-            canvas.text(x, y - 6, detail or study.units(regime), room + 8, 6.5, c=FAINT)
+            canvas.text(
+                x, y - 6, detail or regimes.architecture(study.plan, regime), room + 8, 6.5, c=FAINT
+            )
             _leads(canvas.panel(x, y, room, height, max(1, len(methods))), study, regime, methods)
         y += height + _BELOW
+    label = f"Lead ({'; '.join(study.by_units())})"
+    canvas.text(left + step * across / 2, y + 4, label, step * across, 7.5, ha="center")
     return canvas
 
 
