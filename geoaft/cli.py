@@ -107,13 +107,16 @@ def audit(
         int, typer.Option(min=0, metavar="N", help="Retrain N sampled final fits of each study.")
     ] = 0,
     device: Where = "cpu",
+    run_plugins: Annotated[
+        bool, typer.Option("--run-plugins", help="Let a replay execute the study's plug-ins.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check results against their lock. Exits 0 if they are sound, even with failed gates."""
     from geoaft.workflow import terminal
-    from geoaft.workflow.auditing import audit_all
+    from geoaft.workflow.auditing import Replay, audit_all
 
-    findings = audit_all(folders or [], replay, device)
+    findings = audit_all(folders or [], Replay(replay, device, run_plugins))
     sound = not any(finding.problems for finding in findings)
     if as_json:
         print(json.dumps({"sound": sound, "checks": [asdict(each) for each in findings]}, indent=1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from geoaft.errors import InputError
 from geoaft.gates.audit import Finding, audit
@@ -13,7 +14,16 @@ from geoaft.surroundings import Device
 from geoaft.workflow.studies import find
 
 
-def audit_all(folders: Sequence[Path], replay: int = 0, device: Device = "cpu") -> list[Finding]:
+class Replay(NamedTuple):
+    fits: int = 0
+    device: Device = "cpu"
+    runs_plugins: bool = False
+
+
+_NO_REPLAY = Replay()
+
+
+def audit_all(folders: Sequence[Path], replay: Replay = _NO_REPLAY) -> list[Finding]:
     """By default, every result folder of the current project, run or published."""
     folders = folders or [
         *layout.result_folders(layout.RESULTS),
@@ -21,14 +31,14 @@ def audit_all(folders: Sequence[Path], replay: int = 0, device: Device = "cpu") 
     ]
     if not folders:
         raise InputError("no results here; run `snakemake --cores N`, or name a result folder")
-    findings = [finding for folder in folders for finding in audit_folder(folder, replay, device)]
+    findings = [finding for folder in folders for finding in audit_folder(folder, replay)]
     for project in dict.fromkeys(filter(None, map(layout.project_of, folders))):
         if (project / layout.REPORT).exists():
             findings.append(Finding.of(layout.REPORT, "numbers", report_problems(project)))
     return findings
 
 
-def audit_folder(folder: Path, replay: int = 0, device: Device = "cpu") -> list[Finding]:
+def audit_folder(folder: Path, replay: Replay = _NO_REPLAY) -> list[Finding]:
     try:
         results = read_results(folder)
     except InputError as error:
@@ -37,10 +47,15 @@ def audit_folder(folder: Path, replay: int = 0, device: Device = "cpu") -> list[
     detail = f"protocol {results.lock.current.protocol_hash[:12]}, amendments: {amendments}"
     findings = [Finding.of(folder, "lock and files", [], detail), _registration(results)]
     findings += audit(results)
-    if replay:
+    if replay.fits:
+        if (plugins := results.lock.current.protocol.plugins) and not replay.runs_plugins:
+            raise InputError(
+                f"{folder}: a replay would execute {', '.join(plugins)}; "
+                "read that code, and then add --run-plugins"
+            )
         from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
 
-        findings.append(replay_fits(results, replay, device))
+        findings.append(replay_fits(results, replay.fits, replay.device))
     return findings
 
 

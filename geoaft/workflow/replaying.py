@@ -64,7 +64,9 @@ def _gaps(
     """Exact: every stored score. Otherwise: each fit's mean of the metrics that decide anything."""
     plan, store = results.lock.current, results.store
     planned, final = plan.regimes[regime], plan.protocol.seeds.final
-    gated = {str(gate.metric) for (_, name), gate in plan.gates().items() if name == regime}
+    gated = {
+        str(gate.metric) for (_, name), gate in plan.gates().items() if regime in gate.regimes(name)
+    }
     names = planned.metrics if exact else {planned.main_metric, *gated}
     stored = {name: final_scores(plan, store, regime, method, name) for name in names}
     trial = store.chosen_trial(regime, method, planned.main_metric)

@@ -18,7 +18,7 @@ from geoaft.store import layout
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import read_record
 from geoaft.training.cell import Trainer
-from geoaft.workflow.auditing import audit_all, audit_folder
+from geoaft.workflow.auditing import Replay, audit_all, audit_folder
 from geoaft.workflow.publishing import publish
 from geoaft.workflow.studies import open_study
 from tests.projects import small_study
@@ -27,7 +27,7 @@ EVERY_FIT = 1000
 
 
 def failures(*folders, replay=0):
-    return {f.check: " ".join(f.problems) for f in audit_all(folders, replay) if f.problems}
+    return {f.check: " ".join(f.problems) for f in audit_all(folders, Replay(replay)) if f.problems}
 
 
 def edit_in_place(path, edit):
@@ -62,7 +62,7 @@ def nudge(rows, by=1e-6):
 
 def test_an_honest_run_is_sound_even_with_a_failed_gate_and_replays_exactly(finished):
     assert "failed" in set(finished.gates()["verdict"])
-    findings = {f.check: f for f in audit_all([], EVERY_FIT)}
+    findings = {f.check: f for f in audit_all([], Replay(EVERY_FIT))}
     assert not any(f.problems for f in findings.values())
     assert findings["replay"].detail.startswith("48 fits; largest difference 0 (same code")
 

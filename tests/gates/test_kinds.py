@@ -4,7 +4,7 @@ import pytest
 from geoaft.errors import InputError
 from geoaft.gates.kinds import kinds_of_change, nearest_kind
 from geoaft.gates.statistics import redrawn
-from geoaft.workflow.auditing import audit_all
+from geoaft.workflow.auditing import Replay, audit_all
 from tests.projects import TOY, gate, small_study
 
 BEHIND, MATCHES, UNCLEAR = (redrawn(lead + np.linspace(-0.01, 0.01, 20)) for lead in (0.3, 0, 0.02))
@@ -51,7 +51,7 @@ def test_kinds_come_from_the_store_and_follow_it(project):
     project.freeze(kinds_study())
     project.run_in_process()
     assert "unused" not in set(project.results().store.rows["method"])
-    assert not any(finding.problems for finding in audit_all([], replay=3))
+    assert not any(finding.problems for finding in audit_all([], Replay(3)))
     assert kinds() == {"bilinear": "distinct", "compiled": "exact", "key bias": "exact"}
     assert "<b>distinct</b>" in project.report.read_text()
 

@@ -117,8 +117,9 @@ def test_the_snakefile_the_gates_the_report_and_the_audit_execute_no_plug_in(pro
     )
     project.call("readers")
     assert "Sound." in project.call("geoaft", "audit")
+    assert "add --run-plugins" in project.call("geoaft", "audit", "--replay", 24, status=1)
     assert not (project.root / "executed").exists()
-    assert "Sound." in project.call("geoaft", "audit", "--replay", 24)
+    assert "Sound." in project.call("geoaft", "audit", "--replay", 24, "--run-plugins")
     assert (project.root / "executed").exists()
 
 
