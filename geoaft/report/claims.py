@@ -23,7 +23,7 @@ def claim(study: Study, gate: Sequence[Row]) -> str:
     if first.kind == "regime_contrast":
         where += f" than in {regimes.title(study.plan, study.reference(first) or '')}"
     comparators = numbers.listing(row.comparator for row in gate)
-    return f"{first.method} {_VERBS[first.kind]} {comparators} {where}"
+    return f"{first.method} {_VERBS[first.kind]} {comparators} on {first.metric} {where}"
 
 
 def gates(study: Study) -> Table:

@@ -76,13 +76,20 @@ def _share(group: Judged) -> str:
     return f"{wins or 'none'} of {numbers.count(len(group), 'regime')}"
 
 
+def _name(line: Line, group: Judged) -> str:
+    """A regime's title, after its study's name unless that adds nothing."""
+    alone = all(other.study is line.study for other, _ in group)
+    plain = alone or line.title.startswith(line.study.name)
+    return line.title if plain else f"{line.study.name} / {line.title}"
+
+
 def _where(group: Judged, verdict: str) -> str:
     """The regimes that have this verdict or, if they are many, their studies."""
     lines = [line for line, tile in group if tile.verdict == verdict]
     studies = Counter(line.study.name for line in lines).most_common()
     if len(lines) > _NAMED and len(studies) > 1:
         return f" ({', '.join(f'{count} in {name}' for name, count in studies)})"
-    names = [line.title for line in lines[:_NAMED]] + ["others"] * (len(lines) > _NAMED)
+    names = [_name(line, group) for line in lines[:_NAMED]] + ["others"] * (len(lines) > _NAMED)
     return f" ({'; '.join(names)})" if lines else ""
 
 
@@ -105,16 +112,17 @@ def _clearest(group: Judged) -> str:
     low, high = (numbers.brief(value, metric, row.margin) for value in (row.lower, row.upper))
     units = f"{'points of' if metric.fraction else 'in'} {row.metric}"
     interval = f"{line.study.confidence} interval {low} to {high}"
-    return f"The widest lead is in {line.title}: {tile.lead} {units} ({interval})."
+    return f"The widest lead is in {_name(line, group)}: {tile.lead} {units} ({interval})."
 
 
 def _of_axes(studies: Sequence[Study]) -> Iterator[Statement]:
     gates = [g[0].verdict for s in studies for g in s.gates if criterion_of(s, g) == DEPENDENCE]
     axes = [axis for study in studies for axis in growth.against_lora(study.growths)]
     counts = Counter(axis.reading for axis in axes)
+    swept = f"{len(axes)} swept {'axis' if len(axes) == 1 else 'axes'}"
     described = (
-        f"By unadjusted intervals, the lead over LoRA grows with the constraint on "
-        f"{counts[growth.GROWS]} of {len(axes)} swept {'axis' if len(axes) == 1 else 'axes'}, "
+        f"By unadjusted intervals on the main metrics, the lead over LoRA grows with the "
+        f"constraint on {counts[growth.GROWS]} of {swept}, "
         f"and shrinks on {counts[growth.SHRINKS]}."
     )
     if gates:

@@ -13,7 +13,7 @@ from geoaft.report.figures.canvas import BAND, FAINT, INK, WIDTH, Canvas, width_
 from geoaft.report.growth import GROWS, SHRINKS, Growth
 from geoaft.report.summaries import Row, Study
 
-_ROW, _AXIS, _RIGHT = 12.5, 40, 108
+_ROW, _AXIS, _RIGHT = 12.5, 40, 118
 _GOOD, _BAD, _OPEN = ("#0072b2", "o"), ("#c25100", "X"), (FAINT, "o")
 _LOOKS = {"passed": _GOOD, GROWS: _GOOD, "failed": _BAD, SHRINKS: _BAD}
 
@@ -62,7 +62,7 @@ def _forest(columns: tuple[str, ...], outcome: str, groups: dict[str, list[Bar]]
     starts = [8 + sum(rooms[:number]) for number in range(len(rooms) + 1)]
     canvas = Canvas(20 + _ROW * len(bars) + _AXIS * len(groups) - 8)
     right = WIDTH - _RIGHT
-    for x, title in zip([*starts[:-1], right + 46], [*columns, outcome], strict=True):
+    for x, title in zip([*starts[:-1], right + 56], [*columns, outcome], strict=True):
         canvas.text(x, 10, title, size=7.5, c=FAINT)
     y = 20.0
     for title, group in groups.items():
@@ -76,9 +76,9 @@ def _forest(columns: tuple[str, ...], outcome: str, groups: dict[str, list[Bar]]
             for x, room, text in zip(starts, rooms, bar.labels, strict=False):
                 canvas.text(x, y - _ROW / 2, text, room - 5, 7)
             estimate = numbers.score(bar.row.estimate, bar.metric, signed=True)
-            canvas.text(right + 38, y - _ROW / 2, estimate, size=7, ha="right", c=FAINT)
+            canvas.text(right + 48, y - _ROW / 2, estimate, size=7, ha="right", c=FAINT)
             colour = _LOOKS.get(bar.outcome, _OPEN)[0]
-            canvas.text(right + 46, y - _ROW / 2, bar.outcome * bar.first, size=7.5, c=colour)
+            canvas.text(right + 56, y - _ROW / 2, bar.outcome * bar.first, size=7.5, c=colour)
         y += _AXIS
     return canvas
 
