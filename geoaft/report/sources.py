@@ -6,9 +6,8 @@ from pathlib import Path
 
 from geoaft.errors import InputError
 from geoaft.gates.reproduction import reproduction
-from geoaft.gates.results import Results
+from geoaft.gates.results import Results, read_results
 from geoaft.protocol.lock import Lock, read_lock
-from geoaft.report import reading
 from geoaft.report.programme import Programme, read_programme
 from geoaft.report.summaries import Study
 from geoaft.store import layout
@@ -53,7 +52,7 @@ def _sources(project: Path, studies: list[Study], unreadable: list[str], own: bo
 def _read(project: Path, place: Path, unreadable: list[str]) -> Iterator[tuple[str, Results]]:
     for folder in layout.result_folders(project / place):
         try:
-            yield folder.name, reading.read(folder)
+            yield folder.name, read_results(folder)
         except InputError as error:
             name = error.file.name if error.file else ""
             unreadable.append(f"{(place / folder.name / name).as_posix()}: {error.problem}")

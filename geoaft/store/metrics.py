@@ -31,6 +31,7 @@ SCHEMA = pa.schema(
         "value": pa.float64(),
     }
 )
+_KEY = ["regime", "method", "phase", "metric"]
 
 
 class Provenance(Options):
@@ -51,7 +52,8 @@ class Store:
     provenance: Provenance
 
     def select(self, regime: str, method: str, phase: str, metric: str) -> pd.DataFrame:
-        return self.rows.take(self._groups.get((regime, method, phase, metric), []))
+        """The other columns of the rows with this key."""
+        return self._beyond_key.take(self._groups.get((regime, method, phase, metric), []))
 
     def final(
         self,
@@ -62,6 +64,13 @@ class Store:
         examples: int | None = None,
     ) -> NDArray[np.float64] | None:
         """(seeds,) or (seeds, examples), or None unless each value is there exactly once."""
+        if (key := (regime, method, metric, tuple(seeds), examples)) not in self._finals:
+            self._finals[key] = self._gather(*key)
+        return self._finals[key]
+
+    def _gather(
+        self, regime: str, method: str, metric: str, seeds: Sequence[int], examples: int | None
+    ) -> NDArray[np.float64] | None:
         rows = self.select(regime, method, "final", metric)
         seed, example = (rows[name].to_numpy(np.int64, na_value=-1) for name in ("seed", "example"))
         wanted = np.flatnonzero(np.isin(seed, seeds))
@@ -74,6 +83,7 @@ class Store:
             and np.isfinite(values).all()
         ):
             return None
+        values.flags.writeable = False  # every later caller gets the same array
         return values.reshape(len(seeds), -1) if examples else values
 
     def cost(self, regime: str, method: str, metric: str) -> float | None:
@@ -87,7 +97,16 @@ class Store:
 
     @cached_property
     def _groups(self) -> dict[Any, Any]:
-        return self.rows.groupby(["regime", "method", "phase", "metric"], sort=False).indices
+        return self.rows.groupby(_KEY, sort=False).indices
+
+    @cached_property
+    def _beyond_key(self) -> pd.DataFrame:
+        """Taking rows from Arrow's strings is what would cost the time."""
+        return self.rows.drop(columns=_KEY).astype({"split": "category"})
+
+    @cached_property
+    def _finals(self) -> dict[Any, NDArray[np.float64] | None]:
+        return {}
 
 
 def tabulate(measurements: Iterable[Measurement]) -> pd.DataFrame:

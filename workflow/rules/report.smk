@@ -14,6 +14,8 @@ rule illustration:
     log:
         "reports/illustration.log",
     threads: 1
+    resources:
+        **READING,
     message:
         "Scoring one query and seven keys"
     shell:
@@ -30,6 +32,8 @@ rule page:
     log:
         REPORT_LOG,
     threads: 1
+    resources:
+        **READING,
     message:
         "Rendering the report"
     shell:
@@ -43,6 +47,8 @@ rule report:
     log:
         REPORT_LOG,
     threads: 1
+    resources:
+        **READING,
     message:
         "Rendering the report"
     shell:
