@@ -113,18 +113,16 @@ def _precision() -> str:
     return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "tf32x3"
 
 
-def _tiling(is_forward: bool, x: Tokens) -> _Tiling:
-    """The largest tile that ptxas fits in sm_90's registers with few spills or none.
+def _tiling(is_crowded: bool, x: Tokens) -> _Tiling:
+    """The fastest on an H100. 64 rows on 4 warps is the unit of Hopper's tensor cores.
 
-    64 rows on 4 warps is the unit of Hopper's tensor cores, and keeps each row in one warp. A
-    thread then has columns / 2 pairs, and the backward pass holds m slopes for each.
+    Few columns leave registers for more programs. The queries' backward sweep is crowded by the
+    sums for p and the weight, and is faster with no pipeline.
     """
     token_bytes = (_padded(x.q.shape[-1]) + _padded(x.values.shape[-1])) * x.q.element_size()
     if token_bytes > 1024:
         return _SMALLEST
-    m = x.u.shape[-1]
-    is_light = m <= 8 and token_bytes <= 512 if is_forward else m <= 4 and token_bytes <= 256
-    return _Tiling(rows=64, columns=32 if is_light else 16, stages=2)
+    return _Tiling(rows=64, columns=16, stages=1 if is_crowded else 3 if token_bytes <= 256 else 2)
 
 
 def _launch(
@@ -151,13 +149,13 @@ def _launch(
             *arguments,
             rules,
             plan,
-            num_warps=max(4, tiling.rows // 16),
+            num_warps=4,
             num_stages=tiling.stages,
             enable_fp_fusion=True,
         )
 
     with torch.cuda.device_of(x.q):
         try:
-            run(_tiling(kernel is cuda_sweeps.forward, x))
+            run(_tiling(kernel is cuda_sweeps.backward and not arguments[-1], x))
         except triton.OutOfResources:  # many GPUs have less than half of Hopper's shared memory
             run(_SMALLEST)

@@ -44,6 +44,8 @@ class GeoAFTConfig:
     def __init__(self, kind: str = "geoaft", **options: Any) -> None:
         with under("kind"):
             method: type[Method] = registry.load("method", kind)
+        if method.needs:
+            raise InputError(f"{kind!r} changes {method.needs}, and runs only in a study", "kind")
         known = {**method.specialise(options).model_fields, **Placement.model_fields}
         for key in options:
             if key not in known:

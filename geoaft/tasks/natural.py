@@ -12,7 +12,7 @@ from torch import Tensor
 
 from geoaft import registry
 from geoaft.data import source
-from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, Taxonomy
+from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, SplitName, Taxonomy
 from geoaft.data.splits import Division, Splits
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
@@ -58,12 +58,22 @@ class Natural(Task):
         if self.model is not None:
             hashes[self.model] = self.checkpoint.identity
         rows = self.division.test
+        if (units := self.by_unit(torch.zeros(1, len(rows)), "test").shape[1]) < 2:
+            raise InputError("test has only one group, and needs 2; raise its share", "splits")
         return DataFacts(
             hashes=hashes,
-            test_examples=len(rows),
+            test_examples=units,
             test_digest=sha256([self.dataset.sha256, _digest(rows)]),
             overlaps=self.division.overlaps,
         )
+
+    def by_unit(self, scores: Tensor, split: SplitName) -> Tensor:
+        """A group's rows are related, so the group is scored as one example: by their mean."""
+        if self.dataset.groups is None:
+            return scores
+        groups = torch.from_numpy(self.dataset.groups[self.division[split]])
+        _, units, sizes = groups.unique(return_inverse=True, return_counts=True)
+        return torch.stack([units.bincount(row) / sizes for row in scores.cpu().double()])
 
     def prepare(self) -> None:
         self.test_split(self.problem([Stream("", 0)]))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr
 from torch import Tensor, nn
@@ -108,6 +108,10 @@ class Task(Options):
     @abstractmethod
     def blank_model(self, method: Method) -> nn.Module:
         """One fit's model without data, for counting."""
+
+    def by_unit(self, scores: Tensor, split: Literal["validation", "test"]) -> Tensor:
+        """(fits, examples) → (fits, independent units), where examples are not independent."""
+        return scores
 
     def trainable_parameters(self, method: Method) -> int:
         if method.needs and method.needs not in self.offers:

@@ -17,7 +17,13 @@ _STEPS = 10
 
 
 class TaskContract(Contract):
-    method: ClassVar[Case] = {"kind": "geoaft", "family": "squared_l2", "dim": 2, "lr": 0.03}
+    method: ClassVar[Case] = {
+        "kind": "geoaft",
+        "family": "squared_l2",
+        "signed_gate": True,
+        "dim": 2,
+        "lr": 0.03,
+    }
     """What the task is tried with."""
 
     @pytest.fixture

@@ -123,6 +123,7 @@ class Trainer:
             facts |= outcome.description
         for name, values in (outcome.metrics | facts).items():
             where = split if name in outcome.metrics else None
+            values = self.task.by_unit(values, split) if values.dim() == 2 else values
             for fit, value in zip(batch, values.double().tolist(), strict=True):
                 yield Measurement(
                     self.cell.regime, self.cell.method, phase, *fit, where, name, value

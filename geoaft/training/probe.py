@@ -49,10 +49,11 @@ def median_seconds(work: Iterable[None]) -> float:
     """The median time between an endless iterator's items, after a first that warms it up."""
     clock = []
     for _ in islice(work, _MOST_CALLS + 1):
-        if torch.cuda.is_initialized():
+        if on_gpu := torch.cuda.is_initialized():
             torch.cuda.synchronize()
         clock.append(perf_counter())
-        if clock[-1] - clock[0] > _MOST_SECONDS:
+        # On a GPU, a batch of a new shape may compile a kernel, which a few items cannot outvote.
+        if clock[-1] - clock[0] > _MOST_SECONDS and not on_gpu:
             break
     return median(after - before for before, after in pairwise(clock))
 

@@ -9,7 +9,8 @@ from geoaft.registry import REGISTRY
 from tests.models import tiny
 from tests.models.tiny import HEAD_DIM, HEADS, WIDTH, assert_differ, assert_same, inputs, tokens
 
-OPTIONS = [{"kind": kind} for kind in REGISTRY["method"] if kind not in ("base", "geoaft")]
+STUDY_ONLY = ("peft", "predictor")
+OPTIONS = [{"kind": k} for k in REGISTRY["method"] if k not in ("base", "geoaft", *STUDY_ONLY)]
 OPTIONS += [{"family": family} for family in REGISTRY["family"]]
 
 
@@ -119,3 +120,9 @@ def test_layers_without_a_term_give_stock_sdpas_bits():
     model, stock = tiny.trained(tiny.build("llama"), layers=[1]), tiny.build("llama")
     first = (m(**inputs(m), output_hidden_states=True).hidden_states[1] for m in (model, stock))
     assert torch.equal(*first)
+
+
+@pytest.mark.parametrize("kind", STUDY_ONLY)
+def test_a_method_that_only_a_study_can_run_is_refused(kind):
+    with pytest.raises(ValueError, match="runs only in a study"):
+        tiny.attached(tiny.build("bert"), kind=kind)

@@ -1,11 +1,14 @@
 import hashlib
 import json
+import re
 import shutil
 
 import pytest
 
 from benchmarks.common import REPOSITORY
 from geoaft import registry
+from geoaft.data import fetching
+from geoaft.data.catalogue import CATALOGUE
 from geoaft.errors import InputError
 from geoaft.gates.amendments import touched
 from geoaft.measures import DataFacts
@@ -15,6 +18,18 @@ from geoaft.protocol.frozen import open_frozen
 from geoaft.tasks.synthetic import Synthetic
 from geoaft.workflow.studies import open_study, preregistrations, select
 from tests.projects import TOY, gate, small_study
+
+
+def _with_needs(path):
+    """A study with a model is a real test. Its data is used if it is here, and never downloaded."""
+    names = open_frozen(path).current.hashes().keys()
+    files = [file.path for name in names & CATALOGUE.keys() for file in CATALOGUE[name].files]
+    absent = not all((fetching.folder() / file).is_file() for file in files)
+    marks = [pytest.mark.real, pytest.mark.skipif(absent, reason="GEOAFT_DATA lacks its data")]
+    return pytest.param(path, id=path.stem, marks=marks if files else ())
+
+
+OWN_STUDIES = [_with_needs(path) for path in preregistrations(REPOSITORY)]
 
 
 def test_the_lock_holds_the_filled_in_protocol_its_sha256_and_data_hashes(project):
@@ -176,7 +191,7 @@ def test_a_study_is_known_by_the_name_inside_its_file_and_two_may_not_share_one(
         select([])
 
 
-@pytest.mark.parametrize("path", preregistrations(REPOSITORY), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", OWN_STUDIES)
 def test_the_projects_own_studies_are_frozen_and_still_mean_the_same(path):
     frozen, today = open_frozen(path).current, plan_of(path)
     for name, regime in frozen.regimes.items():
@@ -184,12 +199,12 @@ def test_the_projects_own_studies_are_frozen_and_still_mean_the_same(path):
         assert today.regimes[name].setting.data == regime.setting.data
 
 
-@pytest.mark.parametrize("path", preregistrations(REPOSITORY), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", OWN_STUDIES)
 def test_options_added_since_freezing_are_no_part_of_an_amendment(path, tmp_path):
     for file in (path, path.with_suffix(".lock")):
         shutil.copy(file, tmp_path)
     (copy := tmp_path / path.name).write_text(
-        path.read_text().replace("margin: 0.02", "margin: 0.03")
+        re.sub(r"margin: 0\.0[12]\b", "margin: 0.03", path.read_text())
     )
     *_, before, after = amend(copy, "a test").revisions
     assert {change.key[-1] for change in after.changes} == {"margin"}

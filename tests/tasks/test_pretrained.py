@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas as pd
 import peft
 import pytest
 import torch
@@ -19,7 +20,8 @@ from geoaft.tasks.linear_probe import regress
 from geoaft.tasks.packing import Sequences
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import trainable
-from geoaft.training.cell import Trainer
+from geoaft.training.cell import Fit, Trainer
+from geoaft.training.pilot import job_seconds
 from tests.models import tiny
 from tests.projects import small_study
 from tests.tasks.own import ARTICLES, DECODERS, ENCODERS, IMAGES, TEXTS, fit, method, task
@@ -284,3 +286,41 @@ def test_the_linear_probe_is_scikit_learns_logistic_regression():
     features = torch.randn(200, 5).double() + labels.unsqueeze(1)
     expected = LogisticRegression(C=1 / (200 * 0.01), tol=1e-10).fit(features, labels)
     tiny.assert_same(regress((features, labels), 3, 0.01)[0], torch.tensor(expected.coef_), 1e-3)
+
+
+def test_a_group_counts_as_one_example_with_the_mean_of_its_rows(home, tmp_path):
+    table = pd.read_csv(home / "texts.csv").assign(author=lambda rows: rows.index**2 // 400)
+    table.to_csv(tmp_path / "texts.csv")
+    options = {"data": TEXTS | {"group": "author"}, "model": str(home / "bert"), "max_tokens": 16}
+    here = Surroundings(tmp_path, tmp_path / "cache")
+    regimes = {"texts": {"task": "prototype", "steps": 2} | options}
+    trainer = Trainer(
+        resolve(small_study(regimes=regimes, gates={}), here).cell("texts", "base"), here
+    )
+    (stored,) = (item.value for item in trainer.final(0, [0]) if item.metric == "accuracy")
+    fits = trainer.untrained([Fit(0, 0)])
+    rows = table.iloc[trainer.task.division.test].assign(
+        right=fits.score(trainer.task.test_split(fits.problem)).metrics["accuracy"][0].tolist()
+    )
+    assert sorted(stored) == pytest.approx(sorted(rows.groupby("author")["right"].mean()))
+    assert trainer.cell.setting.data.test_examples == rows["author"].nunique() < len(rows)
+
+
+@pytest.mark.parametrize(
+    "regime",
+    [
+        {"task": "classification", "data": TEXTS, "model": "bert"},
+        {"task": "prototype", "data": TEXTS, "model": "bert", "latent_dim": 8},
+        {"task": "language_model", "data": ARTICLES, "model": "gpt2"},
+    ],
+    ids=lambda regime: regime["task"],
+)
+def test_a_time_estimate_never_opens_the_test_split(home, regime, monkeypatch):
+    here = Surroundings(home, home / "cache")
+    cell = resolve(small_study(regimes={"r": regime | {"max_tokens": 16}}, gates={}), here).cell(
+        "r", "lora"
+    )
+    monkeypatch.setattr(
+        type(Trainer(cell, here).task), "test_split", lambda *_: pytest.fail("opened")
+    )
+    assert 1 < job_seconds(cell, here) < 600
