@@ -3,7 +3,7 @@ format: 1
 study: full-size
 run: by_name # snakemake --cores 4 --config study=full-size device=cuda
 question: >-
-  With whole data sets, every layer, uncompressed features and larger models, does a learned
+  With all of each registered data set, every layer, uncompressed features and larger models, does a learned
   geometry improve on Q/K-LoRA at the same budget, alone or beside it, and more so at INT4?
 
 seeds:

@@ -51,6 +51,10 @@ class Backbone:
             return _with_frozen_layers(base.from_config(self.config, trust_remote_code=False))
 
     @property
+    def is_causal(self) -> bool:
+        return any(getattr(module, "is_causal", False) for module in self.blank.modules())
+
+    @property
     def vocabulary(self) -> Tensor:
         """The (tokens, width) output embedding."""
         return self._loaded[1]
@@ -97,7 +101,7 @@ class Backbone:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Tensor, int]:
-        options = {"config": self.config, "dtype": torch.float32, "attn_implementation": "sdpa"}
+        options = {"config": self.config, "dtype": torch.float32}
         model, report = self._read(
             self.auto.from_pretrained, output_loading_info=True, trust_remote_code=False, **options
         )

@@ -60,10 +60,10 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Su
         )
     filled = written.model_dump(mode="json", exclude={"run"})
     filled["plugins"] = plugins
-    methods = {}
+    methods, base_rates = {}, _base_rates(written)
     for name, entry in sorted(entries.items()):
         with under("methods", name):
-            methods[name] = trials = _trials(entry, written.search.trials)
+            methods[name] = trials = _trials(entry, written.search.trials, base_rates)
         filled["methods"][name] = trials.fixed() | {"kind": entry.kind, "grid": trials.axes()}
     shapes = {name: _shapes(trials.items) for name, trials in methods.items()}
     regimes: dict[str, Regime] = {}
@@ -94,13 +94,23 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Su
     return Plan(protocol=Protocol.parse(filled), regimes=regimes, methods=grids)
 
 
-def _trials(entry: MethodEntry, trials: int) -> Variants[Method]:
+def _base_rates(written: Preregistration) -> tuple[float, ...]:
+    """`base`'s default grid, which spans the rates that suit each of the study's tasks."""
+    ends: list[float] = []
+    for stem, regime in written.regimes.items():
+        with under("regimes", stem, "task"):
+            ends += registry.load("task", regime.task).base_rates
+    low, high, trials = min(ends), max(ends), written.search.trials
+    rates = np.geomspace(low, high, trials) if trials > 1 else [(low * high) ** 0.5]
+    return tuple(float(f"{rate:.4g}") for rate in rates)
+
+
+def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> Variants[Method]:
     with under("kind"):
         kind: type[Method] = registry.load("method", entry.kind)
     fixed, grid = entry.model_extra or {}, dict(entry.grid)
     if entry.kind == BASE and not grid and "lr" not in fixed:
-        rates = np.geomspace(0.003, 0.3, trials) if trials > 1 else [0.03]
-        grid = {"lr": tuple(float(f"{rate:.4g}") for rate in rates)}
+        grid = {"lr": base_rates}
     if (count := variants.size(grid)) != trials:
         kind.parse({key: values[0] for key, values in grid.items()} | fixed)  # a typo comes first
         raise InputError(

@@ -61,7 +61,7 @@ def _of_map(group: Judged, subject: str, synthetic: bool) -> Iterator[Statement]
         rest += " A study maps one method, whatever the teacher."
     yield Statement(lead, rest.strip(), "map")
     if lora and not synthetic:
-        more = f"It beats the unadapted model in {_share(base)}." if base else ""
+        more = f"It beats base in {_share(base)} whose map includes that." if base else ""
         rest = " ".join(filter(None, (_rest(lora, "LoRA"), _clearest(lora), more)))
         yield Statement(f"Against LoRA alone, it is better in {_share(lora)}.", rest, "map")
 

@@ -26,6 +26,7 @@ _CALIBRATION_TOKENS = 1024
 
 
 class Adapting(Natural):
+    base_rates = (0.001, 0.01)
     offers: ClassVar = {"a model's layers"}
     fits_at_once: ClassVar[int] = 1
 

@@ -1,20 +1,21 @@
 """`classification`: texts, text pairs or images, through adapted attention and a linear head."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from geoaft.data.kinds import Labelled, SplitName
+from geoaft.data.kinds import Labelled, Rows, SplitName
+from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Method
 from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoding import lower_states
+from geoaft.tasks.encoding import lower_states, refuse_too_many
 from geoaft.tasks.labels import CLASS_METRICS, SHARE, class_metrics, log_loss
 from geoaft.tasks.linear_probe import fit_probe
 from geoaft.tasks.natural import Pooled
@@ -45,7 +46,14 @@ class Classification(Adapting, Pooled):
             )
         if self.two_level and self.dataset.parents is None:
             raise InputError("these classes have no parents; name a `parent` column", "two_level")
-        return super().facts()
+        facts = super().facts()
+        longest = self.image_size**2 if self.dataset.modality == "images" else self.max_tokens
+        for rows in map(self.division.__getitem__, NAMES):
+            refuse_too_many(self.backbone, len(rows) * longest, partial(self._tokens, rows))
+        return facts
+
+    def _tokens(self, rows: Rows) -> int:
+        return int(self.inputs("inputs", rows).lengths.sum())
 
     def problem(self, streams: Sequence[Stream]) -> "Classifying":
         return Classifying(self, streams, self.examples("train"), self.examples("validation"))

@@ -1,6 +1,6 @@
 """Texts and images through a backbone's frozen layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 2**34
 """Of one split's states."""
+
+_EXTRA_TOKENS = ("cls_token", "distillation_token", "register_tokens")
 
 Tokens = dict[str, list[list[int]]]
 """A tokenizer's output, unpadded."""
@@ -67,8 +69,9 @@ class ImageInputs(Inputs):
         self.mean, self.sd = (torch.tensor(settings[key]) for key in ("image_mean", "image_std"))
         key = "interpolate_pos_encoding"
         self.options = {key: True} if key in signature(backbone.blank.forward).parameters else {}
-        has_class_token = hasattr(backbone.blank.embeddings, "cls_token")
-        tokens = (size // backbone.config.patch_size) ** 2 + has_class_token
+        own = backbone.blank.embeddings.named_parameters(recurse=False)
+        extra = sum(value.shape[1] for name, value in own if name in _EXTRA_TOKENS)
+        tokens = (size // backbone.config.patch_size) ** 2 + extra
         self.lengths = torch.full((len(rows),), tokens)
 
     def batch(self, chosen: list[int]) -> dict[str, Any]:
@@ -85,14 +88,19 @@ def resized(images: Sequence[np.ndarray], size: int, mode: str) -> Tensor:
     return torch.from_numpy(np.stack(squares)) / 255
 
 
+def refuse_too_many(backbone: "Backbone", most: int, count: Callable[[], int]) -> None:
+    """A split's tokens are counted only if there may be too many: there are at `most` so many."""
+    each = 4 * backbone.config.hidden_size
+    if most * each > MAX_BYTES and (size := count() * each) > MAX_BYTES:
+        raise InputError(
+            f"a split's states would take {size / 2**30:.0f} GiB, and the limit is "
+            f"{MAX_BYTES // 2**30}; use fewer examples, tokens or pixels"
+        )
+
+
 def lower_states(backbone: "Backbone", inputs: Inputs, layers: int) -> Tensors:
     """What `Sequences` holds, below the top `layers` layers."""
     shape = (int(inputs.lengths.sum()), backbone.config.hidden_size)
-    if (size := 4 * shape[0] * shape[1]) > MAX_BYTES:
-        raise InputError(
-            f"a split's states take {size / 2**30:.0f} GiB, and the limit is "
-            f"{MAX_BYTES // 2**30}; use fewer examples, tokens or pixels"
-        )
     states, starts = torch.empty(shape), inputs.lengths.cumsum(0) - inputs.lengths
     for chosen, batch, real in _batches(backbone, inputs, layers):
         states[(starts[chosen, None] + torch.arange(real.shape[1]))[real]] = batch[real]

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.data.kinds import Labelled, SplitName
+from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.geometry.heads import centred_sd, squared_distance
 from geoaft.geometry.latent_distance import FIXED, LatentDistance
@@ -19,7 +20,7 @@ from geoaft.methods.predictor import Predictor
 from geoaft.models.quantising import store
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoding import ImageInputs, lower_states, resized
+from geoaft.tasks.encoding import ImageInputs, lower_states, refuse_too_many, resized
 from geoaft.tasks.jepa_networks import HEADS, Networks
 from geoaft.tasks.labels import SHARE
 from geoaft.tasks.natural import Natural
@@ -37,6 +38,7 @@ class Jepa(Natural):
     """With a `model`, its patch latents are frozen, and only the predictor trains."""
 
     takes = Labelled
+    base_rates = (0.001, 0.01)
     offers: ClassVar = {"a predictor"}
     fits_at_once: ClassVar[int] = 1
     main_metric = "probe_accuracy"
@@ -64,6 +66,10 @@ class Jepa(Natural):
                 raise InputError(f"this model's latents are only {most} wide", "latent_dim")
         if self.image_size % self.patch or self.image_size < 2 * self.patch:
             raise InputError(f"must be 2 or more times the patch size, {self.patch}", "image_size")
+        if self.model is not None:
+            images = max(len(self.division[name]) for name in NAMES)
+            tokens = images * (self.image_size // self.patch) ** 2
+            refuse_too_many(self.backbone, tokens, lambda: tokens)
         return super().facts()
 
     @property
@@ -118,6 +124,8 @@ class Learner(nn.Module):
         if method.update(width, width, generator) or not isinstance(term, GeometryResidual | None):
             raise InputError("is not a distance; `jepa` takes a gated residual, with no LoRA")
         if term is not None:
+            if term.key_projection is not None:
+                raise InputError("two projections would not give a distance; set `tied: true`")
             self.learned = LatentDistance(term, width)
             for module in self.learned.modules():
                 vars(module)["own_rate"] = task.distance_lr

@@ -1,7 +1,7 @@
 """`language_model`: next-token loss of a decoder with adapted attention, tested by article."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.data.kinds import Articles, SplitName
+from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.kernels.frozen_product import FrozenProduct
 from geoaft.kernels.token_loss import token_losses
@@ -17,7 +18,7 @@ from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size
 from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
-from geoaft.tasks.encoding import TokenInputs, lower_states
+from geoaft.tasks.encoding import TokenInputs, lower_states, refuse_too_many
 from geoaft.tasks.labels import LOSS
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.streams import Stream, batch_orders
@@ -54,12 +55,20 @@ class LanguageModel(Adapting):
     """How much of each validation and test article to score, from its start. By default, all."""
 
     def facts(self) -> DataFacts:
-        from geoaft.models.sites import find_sites
-
         self.check_model_reads(images=False)
-        if find_sites(self.backbone.blank)[0].role != "decoder":
+        if not self.backbone.is_causal:
             raise InputError("is not a decoder, so it would see the tokens to predict", "model")
+        for name in NAMES:
+            texts = self.dataset.texts[self.division[name]].tolist()
+            most = sum(len(text.encode()) + 2 for text in texts)
+            refuse_too_many(self.backbone, most, partial(self._tokens, texts))
+            for word in (text for text in texts if len(text.split(maxsplit=1)) < 2):
+                if self._tokens([word]) < 2:
+                    raise InputError(f"the article {word!r} has nothing to predict", "data")
         return super().facts()
+
+    def _tokens(self, texts: list[str]) -> int:
+        return sum(map(len, self.backbone.tokenizer(texts, verbose=False).input_ids))
 
     def sketch(self) -> Self:
         splits = self.splits.model_copy(update={"max_train": 1, "max_validation": 1})
@@ -93,8 +102,7 @@ class LanguageModel(Adapting):
         for article, ids in enumerate(
             self.backbone.tokenizer(texts.tolist(), verbose=False).input_ids
         ):
-            if len(ids := ids[: most and most + 1]) < 2:
-                raise InputError(f"the article {texts[article]!r} has nothing to predict", "data")
+            ids = ids[: most and most + 1]
             starts = range(0, len(ids) - 1, self.max_tokens)
             windows += [ids[start : min(start + self.max_tokens, len(ids) - 1)] for start in starts]
             targets += ids[1:]

@@ -145,6 +145,8 @@ class Pooled(Natural):
             raise InputError("this data already holds numeric features; remove the model", "model")
         if modality != "features":
             self.check_model_reads(modality == "images")
+            if self.pooling == "first" and self.backbone.is_causal:
+                raise InputError("a decoder's first token sees no other; use `mean`", "pooling")
         if modality == "images" and self.image_size % (patch := self.backbone.config.patch_size):
             raise InputError(f"must be a multiple of the model's patch size, {patch}", "image_size")
         if (self.latent_dim or 0) > self.most_components:

@@ -61,6 +61,8 @@ class Task(Options):
     metrics: ClassVar[Mapping[str, Metric]]
     main_metric: ClassVar[str]
     """The metric that selects a trial and colours the regime map."""
+    base_rates: ClassVar[tuple[float, float]] = (0.003, 0.3)
+    """The range of `base`'s default grid, for whatever the task itself trains."""
     offers: ClassVar[Collection[Part]] = ()
     fits_at_once: ClassVar[int] = 32
 

@@ -21,6 +21,7 @@ class TaskContract(Contract):
         "kind": "geoaft",
         "family": "squared_l2",
         "signed_gate": True,
+        "tied": True,
         "dim": 2,
         "lr": 0.03,
     }

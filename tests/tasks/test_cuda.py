@@ -32,7 +32,7 @@ REGIMES = {
 @needs_gpu
 @pytest.mark.parametrize("regime", REGIMES)
 def test_a_gpu_repeats_itself_agrees_with_the_cpu_and_is_probed(home, regime):
-    methods = {"lp": {"kind": "geoaft", "dim": 4, "grid": {"lr": [0.001, 0.003]}}}
+    methods = {"lp": {"kind": "geoaft", "dim": 4, "tied": True, "grid": {"lr": [0.001, 0.003]}}}
     study = small_study(regimes={regime: REGIMES[regime]}, methods=methods, map=None, gates={})
     cell = resolve(study, Surroundings(home)).cell(regime, "lp")
     trainers = [

@@ -98,6 +98,8 @@ def test_extra_units_add_two_rows_and_a_bias_each(home):
 def test_a_method_without_its_part_is_refused(home):
     with pytest.raises(InputError, match="is not a distance"):
         task(home, "jepa", **DIGITS).trainable_parameters(method("lora"))
+    with pytest.raises(InputError, match="set `tied: true`"):
+        task(home, "jepa", **DIGITS).trainable_parameters(method())
     with pytest.raises(InputError, match="changes a predictor, which this task lacks"):
         task(home, "prototype", data="digits").trainable_parameters(method("predictor"))
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 import peft
 import pytest
@@ -16,6 +17,7 @@ from geoaft.kernels.token_loss import token_losses
 from geoaft.models.adapter import adapters
 from geoaft.protocol.resolve import resolve
 from geoaft.surroundings import Surroundings
+from geoaft.tasks import encoding
 from geoaft.tasks.linear_probe import regress
 from geoaft.tasks.packing import Sequences
 from geoaft.tasks.streams import Stream
@@ -213,6 +215,7 @@ def test_lower_precisions_move_the_states_more_and_count_their_real_bytes(home):
         ("prototype", {"model": None}, "model: this data needs a model"),
         ("prototype", {"data": "digits"}, "model: this data already holds numeric features"),
         ("prototype", {"shots": 15}, "shots: class 'c.' has 15 training examples"),
+        ("prototype", {"model": "gpt2", "pooling": "first"}, "first token sees no other"),
         ("jepa", {}, "holds texts; this task takes images"),
     ],
 )
@@ -324,3 +327,30 @@ def test_a_time_estimate_never_opens_the_test_split(home, regime, monkeypatch):
         type(Trainer(cell, here).task), "test_split", lambda *_: pytest.fail("opened")
     )
     assert 1 < job_seconds(cell, here) < 600
+
+
+def test_data_that_could_not_run_is_refused_before_freezing(home, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("\n\n".join([*(f"w3 w{n}" for n in range(20)), "w4"]))
+    with pytest.raises(InputError, match="the article 'w4' has nothing to predict"):
+        task(tmp_path, "language_model", data={"path": "a.txt"}, model=str(home / "gpt2")).facts()
+    monkeypatch.setattr(encoding, "MAX_BYTES", 10_000)
+    for kind, data in (("classification", TEXTS), ("language_model", ARTICLES)):
+        with pytest.raises(InputError, match="use fewer examples"):
+            task(home, kind, data=data, model="gpt2").facts()
+
+
+@pytest.mark.parametrize(("name", "data"), [("MPNet", TEXTS), ("Dinov2WithRegisters", IMAGES)])
+def test_frozen_features_may_come_from_a_model_that_cannot_be_adapted(home, tmp_path, name, data):
+    shutil.copytree(home / ("bert" if data == TEXTS else "dinov2"), tmp_path, dirs_exist_ok=True)
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
+    sizes |= {"vocab_size": 50} if data == TEXTS else {"patch_size": 4, "image_size": 12}
+    getattr(hf, f"{name}Model")(getattr(hf, f"{name}Config")(**sizes)).save_pretrained(tmp_path)
+    frozen = task(home, "prototype", data=data, model=str(tmp_path))
+    frozen.facts()
+    tiny.assert_same(frozen.features("inputs", np.arange(5)).norm(dim=1).float(), torch.ones(5))
+
+
+def test_bases_default_rates_include_the_one_that_adapters_heads_get(home):
+    regime = {"task": "classification", "data": TEXTS, "model": "bert", "max_tokens": 16}
+    plan = resolve(small_study(regimes={"r": regime}, gates={}), Surroundings(home))
+    assert plan.regimes["r"].setting.options["head_lr"] in plan.protocol.methods["base"].grid["lr"]
