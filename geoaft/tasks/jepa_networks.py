@@ -26,11 +26,11 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         heads = self.project(self.before_attention(x)).unflatten(-1, (3, HEADS, -1))
         attended = functional.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
-        x = x + self.merge(attended.transpose(1, 2).flatten(2))
-        normed = self.before_mlp(x)
+        out: Tensor = x + self.merge(attended.transpose(1, 2).flatten(2))
+        normed = self.before_mlp(out)
         for mlp in self.mlps:
-            x = x + mlp(normed)
-        return x
+            out = out + mlp(normed)
+        return out
 
 
 class Encoder(nn.Module):
