@@ -138,6 +138,8 @@ def _of_gates(studies: Sequence[Study]) -> Iterator[Statement]:
         return
     failed = [gate.gate for gate in gates if gate.verdict == "failed"]
     lead = f"Of {numbers.count(len(gates), 'registered claim')} in all, {len(failed)} failed"
-    rest = f"The data rule out {numbers.listing(failed, _NAMED + 1)}." if failed else ""
+    names = list(dict.fromkeys(failed))  # a gate on a sweep is a claim in each of its regimes
+    others = ", among others" * (len(names) > _NAMED)
+    rest = f"The data rule out {numbers.listing(names[:_NAMED])}{others}." if failed else ""
     passed = sum(gate.verdict == "passed" for gate in gates)
     yield Statement(f"{lead} and {passed} passed.", rest, "claims")
