@@ -32,7 +32,8 @@ class TestTasksWithAModel(testing.TaskContract):
     )
 
     @pytest.fixture(scope="class")
-    def home(self, tmp_path_factory):
+    @classmethod
+    def home(cls, tmp_path_factory):
         own.write_home(folder := tmp_path_factory.mktemp("home"))
         return folder
 

@@ -39,7 +39,7 @@ def test_against_all_is_the_least_favourable_cell_and_the_findings_count_it(tmp_
     assert overall.lead.endswith("every comparator in 1 of 5 regimes (wins).")
     assert overall.rest.startswith("A comparator is better in 1 (loses), a comparator is equiv")
     assert against_lora.lead == "Against LoRA alone, it is better in 1 of 4 regimes."
-    assert against_lora.rest.endswith("It beats the unadapted model in 5 of 5 regimes.")
+    assert against_lora.rest.endswith("It beats base in 5 of 5 regimes whose map includes that.")
 
 
 def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
