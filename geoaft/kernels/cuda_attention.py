@@ -83,7 +83,8 @@ class _Attention(torch.autograd.Function):
         _launch(cuda_sweeps.row_means, *call, queries, _view(out), means)
         if wanted.q or wanted.u or wanted.p or wanted.weight:
             grad = Side(_view(q), _view(u), None, queries.tokens)
-            _launch(cuda_sweeps.backward, *call, queries, keys, grad, *shared, p, weight, False)
+            arguments = (queries, keys, grad, *shared, p, weight, False)
+            _launch(cuda_sweeps.backward, *call, *arguments, is_crowded=True)
         if wanted.k or wanted.v or wanted.values:
             grad = Side(_view(k), _view(v), _view(values), keys.tokens)
             _launch(cuda_sweeps.backward, *call, keys, queries, grad, *shared, None, None, True)
@@ -126,7 +127,13 @@ def _tiling(is_crowded: bool, x: Tokens) -> _Tiling:
 
 
 def _launch(
-    kernel: Any, x: Tokens, context: Context, seed: Tensor | None, own: Side, *arguments: Any
+    kernel: Any,
+    x: Tokens,
+    context: Context,
+    seed: Tensor | None,
+    own: Side,
+    *arguments: Any,
+    is_crowded: bool = False,
 ) -> None:
     """Run one program for each tile of `own`'s tokens in each head."""
     batch, heads, _, d = x.q.shape
@@ -156,6 +163,6 @@ def _launch(
 
     with torch.cuda.device_of(x.q):
         try:
-            run(_tiling(kernel is cuda_sweeps.backward and not arguments[-1], x))
+            run(_tiling(is_crowded, x))
         except triton.OutOfResources:  # many GPUs have less than half of Hopper's shared memory
             run(_SMALLEST)

@@ -1,24 +1,22 @@
 """`classification`: texts, text pairs or images, through adapted attention and a linear head."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from geoaft.data.kinds import Labelled, Rows, SplitName
-from geoaft.data.splits import NAMES
+from geoaft.data.kinds import Labelled, SplitName
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Method
 from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoding import lower_states, refuse_too_many
+from geoaft.tasks.encoded import Pooled
 from geoaft.tasks.labels import CLASS_METRICS, SHARE, class_metrics, log_loss
 from geoaft.tasks.linear_probe import fit_probe
-from geoaft.tasks.natural import Pooled
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.streams import Stream
 
@@ -40,20 +38,15 @@ class Classification(Adapting, Pooled):
         return CLASS_METRICS | ({"parent_accuracy": SHARE} if self.two_level else {})
 
     def facts(self) -> DataFacts:
-        if self.dataset.modality == "features":
+        if self.modality == "features":
             raise InputError(
                 "holds numeric features, which no model reads; use `prototype`", "data"
             )
         if self.two_level and self.dataset.parents is None:
             raise InputError("these classes have no parents; name a `parent` column", "two_level")
         facts = super().facts()
-        longest = self.image_size**2 if self.dataset.modality == "images" else self.max_tokens
-        for rows in map(self.division.__getitem__, NAMES):
-            refuse_too_many(self.backbone, len(rows) * longest, partial(self._tokens, rows))
+        self.check_states_fit()
         return facts
-
-    def _tokens(self, rows: Rows) -> int:
-        return int(self.inputs("inputs", rows).lengths.sum())
 
     def problem(self, streams: Sequence[Stream]) -> "Classifying":
         return Classifying(self, streams, self.examples("train"), self.examples("validation"))
@@ -66,12 +59,7 @@ class Classification(Adapting, Pooled):
         return nn.utils.skip_init(nn.Linear, dim, len(self.dataset.classes))  # type: ignore[no-any-return]
 
     def examples(self, split: SplitName) -> Examples:
-        rows = self.division[split]
-        found = self.once(
-            ["states", self.depth, self.image_size],
-            rows,
-            lambda: lower_states(self.backbone, self.inputs("inputs", rows), self.depth),
-        )
+        rows, found = self.division[split], self.states(split, self.depth)
         labels = torch.from_numpy(self.dataset.labels[rows]).to(self.device)
         return Examples(Sequences(found["states"], found["lengths"], self.device), labels)
 
@@ -125,9 +113,13 @@ class Classifying(Adaptation):
         return loss + log_loss(self._by_parent(scores), self.parents[labels]).mean()
 
     def _by_parent(self, scores: Tensor) -> Tensor:
+        return (scores.softmax(-1) @ self._members).clamp(min=1e-30).log()
+
+    @cached_property
+    def _members(self) -> Tensor:
+        """(classes, parents)"""
         assert self.parents is not None
-        members = nn.functional.one_hot(self.parents).to(scores)
-        return (scores.softmax(-1) @ members).clamp(min=1e-30).log()
+        return nn.functional.one_hot(self.parents).float()
 
     @torch.no_grad()
     def _pooled(self, model: Any, sequences: Sequences) -> Tensor:

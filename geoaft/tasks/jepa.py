@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.data.kinds import Labelled, SplitName
-from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.geometry.heads import centred_sd, squared_distance
 from geoaft.geometry.latent_distance import FIXED, LatentDistance
@@ -20,10 +19,10 @@ from geoaft.methods.predictor import Predictor
 from geoaft.models.quantising import store
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoding import ImageInputs, lower_states, refuse_too_many, resized
+from geoaft.tasks.encoded import Encoded, Pixels
+from geoaft.tasks.encoding import resized
 from geoaft.tasks.jepa_networks import HEADS, Networks
 from geoaft.tasks.labels import SHARE
-from geoaft.tasks.natural import Natural
 from geoaft.tasks.representation import collapse_penalty, effective_rank, neighbour_hits, probe_hits
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem
@@ -34,7 +33,7 @@ class Images(NamedTuple):
     labels: Tensor
 
 
-class Jepa(Natural):
+class Jepa(Encoded):
     """With a `model`, its patch latents are frozen, and only the predictor trains."""
 
     takes = Labelled
@@ -44,7 +43,7 @@ class Jepa(Natural):
     main_metric = "probe_accuracy"
     metrics: ClassVar = dict.fromkeys(("probe_accuracy", "neighbour_accuracy"), SHARE)
 
-    image_size: Annotated[int, Field(ge=4, le=1024)] = 28
+    image_size: Pixels = 28
     patch_size: Size = 7
     """Without a model. A model has its own."""
     latent_dim: Annotated[Size, Field(multiple_of=HEADS)] = 64
@@ -58,23 +57,19 @@ class Jepa(Natural):
     """The rate of a learned distance. A method's `lr` is that of the networks."""
 
     def facts(self) -> DataFacts:
-        if self.dataset.modality != "images":
-            raise InputError(f"holds {self.dataset.modality}; this task takes images", "data")
+        if self.modality != "images":
+            raise InputError(f"holds {self.modality}; this task takes images", "data")
         if self.model is not None:
             self.check_model_reads(images=True)
             if self.latent_dim > (most := self.backbone.config.hidden_size):
                 raise InputError(f"this model's latents are only {most} wide", "latent_dim")
-        if self.image_size % self.patch or self.image_size < 2 * self.patch:
-            raise InputError(f"must be 2 or more times the patch size, {self.patch}", "image_size")
-        if self.model is not None:
-            images = max(len(self.division[name]) for name in NAMES)
-            tokens = images * (self.image_size // self.patch) ** 2
-            refuse_too_many(self.backbone, tokens, lambda: tokens)
+            self.check_states_fit()
+        self.check_patches(fewest=2)
         return super().facts()
 
     @property
     def patch(self) -> int:
-        return self.patch_size if self.model is None else int(self.backbone.config.patch_size)
+        return self.patch_size if self.model is None else super().patch
 
     @property
     def channels(self) -> int:
@@ -91,15 +86,8 @@ class Jepa(Natural):
 
     def latents(self, split: SplitName) -> Tensor:
         """The model's (images, patches, width) outputs, without its class token."""
-        rows = self.division[split]
-
-        def compute() -> Tensors:
-            inputs = ImageInputs(self.backbone, self.dataset.inputs, rows.tolist(), self.image_size)
-            return lower_states(self.backbone, inputs, 0)
-
-        states = self.once(["states", 0, self.image_size], rows, compute)["states"]
-        patches = (self.image_size // self.patch) ** 2
-        return states.view(len(rows), -1, states.shape[-1])[:, -patches:]
+        states, patches = self.states(split, 0)["states"], (self.image_size // self.patch) ** 2
+        return states.view(len(self.division[split]), -1, states.shape[-1])[:, -patches:]
 
     def pixels(self, split: SplitName) -> Tensor:
         images = [self.dataset.inputs[row] for row in self.division[split]]

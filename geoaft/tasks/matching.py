@@ -12,7 +12,7 @@ from geoaft.methods.scorer import Scorer
 from geoaft.models.quantising import store
 from geoaft.tasks.compression import Compression
 from geoaft.tasks.describe import describe_scorer
-from geoaft.tasks.natural import Pooled
+from geoaft.tasks.encoded import Pooled
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import FROZEN_BYTES, Problem
 

@@ -17,12 +17,9 @@ from geoaft.data.splits import Division, Splits
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
 from geoaft.measures import DataFacts, Design
-from geoaft.methods.method import Size
 from geoaft.models.checkpoint import Checkpoint, locate
 from geoaft.models.quantising import Precision
 from geoaft.tasks.caching import Tensors, cached
-from geoaft.tasks.encoding import ImageInputs, Inputs, TokenInputs, embeddings
-from geoaft.tasks.packing import Pooling
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task
 
@@ -79,12 +76,15 @@ class Natural(Task):
         self.test_split(self.problem([Stream("", 0)]))
 
     def sketch(self) -> Self:
-        few = max(
-            64, 4 * len(getattr(self.dataset, "classes", ())), getattr(self, "latent_dim", 0) or 0
-        )
+        few = self.few_examples
         caps = {key: getattr(self.splits, key) for key in ("max_train", "max_validation")}
         splits = self.splits.model_copy(update={k: min(v or few, few) for k, v in caps.items()})
         return self.changed(splits=splits) if self.model else self
+
+    @property
+    def few_examples(self) -> int:
+        """Enough for a split of a sketch."""
+        return max(64, 4 * len(getattr(self.dataset, "classes", ())))
 
     @cached_property
     def dataset(self) -> Any:
@@ -129,57 +129,6 @@ class Natural(Task):
         model = [self.checkpoint.identity, self.weight_precision, self.max_tokens]
         key = [what, self.dataset.sha256, str(self.data), _digest(rows), model]
         return cached(self._surroundings.cache, key, compute)
-
-
-class Pooled(Natural):
-    """A task that sees one vector for each text or image."""
-
-    image_size: Annotated[int, Field(ge=4, le=1024)] = 224
-    pooling: Pooling = "mean"
-    latent_dim: Size | None = None
-    """How many principal components of that vector to keep. By default, all."""
-
-    def facts(self) -> DataFacts:
-        modality = getattr(self.dataset, "modality", "texts")
-        if modality == "features" and self.model is not None:
-            raise InputError("this data already holds numeric features; remove the model", "model")
-        if modality != "features":
-            self.check_model_reads(modality == "images")
-            if self.pooling == "first" and self.backbone.is_causal:
-                raise InputError("a decoder's first token sees no other; use `mean`", "pooling")
-        if modality == "images" and self.image_size % (patch := self.backbone.config.patch_size):
-            raise InputError(f"must be a multiple of the model's patch size, {patch}", "image_size")
-        if (self.latent_dim or 0) > self.most_components:
-            name, most = source.name_of(self.data), self.most_components
-            raise InputError(f"{name} has only {most} components; ask for fewer", "latent_dim")
-        return super().facts()
-
-    @property
-    def most_components(self) -> int:
-        return min(self.width, len(self.division.train))
-
-    @property
-    def width(self) -> int:
-        if self.model is None:
-            return int(self.dataset.inputs.shape[1])
-        return int(self.backbone.config.hidden_size)
-
-    def inputs(self, field: str, rows: Rows) -> Inputs:
-        items = getattr(self.dataset, field)
-        if getattr(self.dataset, "modality", None) == "images":
-            return ImageInputs(self.backbone, items, rows.tolist(), self.image_size)
-        return TokenInputs.of(self.backbone, items[rows], self.max_tokens)
-
-    def features(self, field: str, rows: Rows) -> Tensor:
-        """Frozen float64 features of these rows of one of the data set's fields."""
-        if self.model is None:
-            return torch.from_numpy(getattr(self.dataset, field)[rows])
-
-        def compute() -> Tensors:
-            return {"features": embeddings(self.backbone, self.inputs(field, rows), self.pooling)}
-
-        what = ["features", field, self.image_size, self.pooling]
-        return self.once(what, rows, compute)["features"].double()
 
 
 @lru_cache(maxsize=2)
