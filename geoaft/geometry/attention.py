@@ -46,7 +46,8 @@ def attention(
         if isinstance(form, Bilinear):
             return _by_sdpa(q, k, v, form, context)
         if isinstance(form, Norm) and (fused := lp_attention_for(q, v, context)):
-            return fused(q, k, v, form.u, form.v, form.p, form.weight, context)
+            points = form.maps if form.maps and q.is_cpu else form.points()
+            return fused(q, k, v, *points, form.p, form.weight, context)
         return _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context).to(q.dtype)
 
 

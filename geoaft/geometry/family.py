@@ -44,6 +44,12 @@ class Family(nn.Module):
         """weight · g in its fastest form. Override it where g compiles to something cheaper."""
         return Pairwise(u, v, weight, self)
 
+    def unprojected_form(
+        self, q: Tensor, k: Tensor, maps: tuple[Tensor, Tensor], weight: Tensor
+    ) -> Form | None:
+        """`form` of the projections of q and k, if its kernel can take them itself."""
+        return None
+
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:
         """The numbers that data can determine, per head of a sample u."""
         return {}

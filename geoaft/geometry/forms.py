@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from geoaft.geometry.heads import each, pair_dot
+from geoaft.geometry.heads import each, linear, pair_dot
 from geoaft.kernels.dispatch import lp_distance_for
 
 
@@ -49,11 +49,19 @@ class Norm(Pairwise):
     """The case g = −‖u_i − v_j‖_p, which has fused kernels."""
 
     p: Tensor  # (heads,)
+    maps: tuple[Tensor, Tensor] | None = None
+    """If given, `u` and `v` are still q and k, for these (heads, m, head_dim) to project."""
+
+    def points(self) -> tuple[Tensor, Tensor]:
+        if self.maps is None:
+            return self.u, self.v
+        return linear(self.u, self.maps[0]), linear(self.v, self.maps[1])
 
     def scores(self) -> Tensor:
-        if (lp_distance := lp_distance_for(self.u)) is None:
-            return super().scores()
-        return lp_distance(self.u, self.v, self.p) * each(-self.weight)
+        u, v = self.points()
+        if (lp_distance := lp_distance_for(u)) is None:
+            return self.g(u, v) * each(self.weight)
+        return lp_distance(u, v, self.p) * each(-self.weight)
 
 
 Form = Bilinear | Pairwise

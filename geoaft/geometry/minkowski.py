@@ -33,6 +33,11 @@ class Minkowski(Family):
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         return Norm(u, v, weight, self, self.exponent(u))
 
+    def unprojected_form(
+        self, q: Tensor, k: Tensor, maps: tuple[Tensor, Tensor], weight: Tensor
+    ) -> Form:
+        return Norm(q, k, weight, self, self.exponent(q), maps)
+
 
 def _power(x: Tensor, p: Tensor) -> Tensor:
     zero = x == 0

@@ -62,14 +62,8 @@ class GeometryResidual(ScoreTerm):
 
     def project(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         """u = Pq q and v = Pk k, as (batch, heads, tokens, dim)."""
-        for_queries, for_keys = self._projections()
-        heads, head_dim = len(self.gate), for_queries.shape[-1]
-        if not q.shape[1::2] == k.shape[1::2] == (heads, head_dim) or len(q) != len(k):
-            raise ValueError(
-                f"q and k must be (batch, {heads}, tokens, {head_dim}); "
-                f"got {tuple(q.shape)} and {tuple(k.shape)}"
-            )
-        return linear(q, self._applied(for_queries, q)), linear(k, self._applied(for_keys, k))
+        for_queries, for_keys = self._maps(q, k)
+        return linear(q, for_queries), linear(k, for_keys)
 
     def weight(self, like: Tensor) -> Tensor:
         """α · c, per head."""
@@ -77,10 +71,13 @@ class GeometryResidual(ScoreTerm):
         return gate.to(like.dtype) * self.scale.to(like.dtype)
 
     def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
+        family, maps, weight = self._owner.family, self._maps(q, k), self.weight(q)
+        if form := family.unprojected_form(q, k, maps, weight):
+            return form
         u, v = self._points(q, k, support)
-        form = self._owner.family.form(u, v, self.weight(q))
+        form = family.form(u, v, weight)
         if isinstance(form, Bilinear) and form.v is v:
-            return Bilinear(form.u, v, form.key_bias, self._applied(self._projections()[1], k))
+            return Bilinear(form.u, v, form.key_bias, maps[1])
         return form
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
@@ -106,6 +103,16 @@ class GeometryResidual(ScoreTerm):
     def _points(self, q: Tensor, k: Tensor, support: Support) -> tuple[Tensor, Tensor]:
         u, v = self.project(q, k)
         return self._owner.family.condition(u, v, support), v
+
+    def _maps(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        for_queries, for_keys = self._projections()
+        heads, head_dim = len(self.gate), for_queries.shape[-1]
+        if not q.shape[1::2] == k.shape[1::2] == (heads, head_dim) or len(q) != len(k):
+            raise ValueError(
+                f"q and k must be (batch, {heads}, tokens, {head_dim}); "
+                f"got {tuple(q.shape)} and {tuple(k.shape)}"
+            )
+        return self._applied(for_queries, q), self._applied(for_keys, k)
 
     def _applied(self, projection: Tensor, like: Tensor) -> Tensor:
         projection = for_heads(projection, like)

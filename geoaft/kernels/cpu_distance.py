@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -16,12 +15,11 @@ from geoaft.kernels.cpu_norm import (
     VALUES,
     differences,
     distances,
-    padded,
     spread,
-    transpose,
     workspace,
 )
 from geoaft.kernels.cpu_simd import LANES, load, load_first, store, store_first, total
+from geoaft.kernels.cpu_tiles import padded, scratch, transpose
 
 
 def lp_distance(u: Tensor, v: Tensor, p: Tensor) -> Tensor:
@@ -70,7 +68,7 @@ def _forward(worker: int, workers: int, u: Array, v: Array, p: Array, out: Array
     batch, heads, queries, m = u.shape
     keys = v.shape[2]
     width, group = padded(keys), _queries_at_once(keys)
-    columns, work = np.zeros((m, width), np.float32), workspace(m, group * width + LANES)
+    columns, work = scratch(m, width), workspace(m, group * width + LANES)
     for job in range(worker, batch * heads, workers):
         h, b = divmod(job, batch)
         transpose(v[b, h], columns, keys, m)
@@ -98,8 +96,8 @@ def _backward(
     batch, heads, queries, m = u.shape
     keys = v.shape[2]
     width, group = padded(keys), _queries_at_once(keys)
-    columns, work = np.zeros((m, width), np.float32), workspace(m, group * width + LANES)
-    columns_grad, mode = np.zeros_like(columns), ALL if learn_p else SLOPES
+    columns, work = scratch(m, width), workspace(m, group * width + LANES)
+    columns_grad, mode = scratch(m, width), ALL if learn_p else SLOPES
     for job in range(worker, batch * heads, workers):
         h, b = divmod(job, batch)
         transpose(v[b, h], columns, keys, m)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -50,17 +50,36 @@ class Kernel:
         threads = torch.get_num_threads()
         workers = min(threads, pairs // _PAIRS_PER_THREAD, numba.config.NUMBA_NUM_THREADS)
         if workers > 1:
-            launch, before = (
-                _entry(_threaded(self.function, self.signature)),
-                numba.get_num_threads(),
-            )
+            launch, before = self._on_team, numba.get_num_threads()
             numba.set_num_threads(workers)  # or every core would wake, and spin
             try:
                 launch(workers, tuple(values))
             finally:
                 numba.set_num_threads(before)
         else:
-            _entry(_serial(self.function, self.signature))(0, 1, *values)
+            self._alone(0, 1, *values)
+
+    @cached_property
+    def _serial(self) -> Any:
+        signature = (numba.intp, numba.intp, *self.signature)
+        return _compile(self.function, self.function.__name__, signature)
+
+    @cached_property
+    def _alone(self) -> Any:
+        return _entry(self._serial)
+
+    @cached_property
+    def _on_team(self) -> Any:
+        # A closure over the kernel would miss the disk cache in every process; a global does not.
+        bound = FunctionType(_on_threads.__code__, globals() | {"_work": self._serial})
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        signature, threads = (
+            (numba.intp, numba.types.Tuple(self.signature)),
+            torch.get_num_threads(),
+        )
+        compiled = _compile(bound, name, signature, parallel=True)
+        torch.set_num_threads(threads)  # numba's start-up resets the OpenMP pool that the two share
+        return _entry(compiled)
 
 
 def _entry(dispatcher: Any) -> Any:
@@ -71,7 +90,7 @@ def _entry(dispatcher: Any) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value)(*map(_plain, value))
-    return value.detach().numpy() if isinstance(value, torch.Tensor) else value
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
 def _any_strides(value: Any) -> Any:
@@ -86,26 +105,10 @@ def _compile(function: Any, name: str, signature: Any, **options: Any) -> Any:
     return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)(function)
 
 
-@cache
-def _serial(function: Any, signature: Any) -> Any:
-    return _compile(function, function.__name__, (numba.intp, numba.intp, *signature))
-
-
 def _on_threads(workers: int, values: Any) -> None:
     box = [values]  # a parallel loop cannot capture nested tuples
     for worker in numba.prange(workers):
         _work(numba.intp(worker), workers, *box[0])
-
-
-@cache
-def _threaded(function: Any, signature: Any) -> Any:
-    # A closure over the kernel would miss the disk cache in every process; a global does not.
-    bound = FunctionType(_on_threads.__code__, globals() | {"_work": _serial(function, signature)})
-    name = f"{function.__module__}.{function.__name__}"
-    threads = torch.get_num_threads()
-    compiled = _compile(bound, name, (numba.intp, numba.types.Tuple(signature)), parallel=True)
-    torch.set_num_threads(threads)  # numba's start-up resets the OpenMP pool that the two share
-    return compiled
 
 
 def rows_contiguous(tensor: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,7 @@ import math
 import numba
 import numpy as np
 
-from geoaft.kernels.cpu_jit import Array, inline, subroutine
+from geoaft.kernels.cpu_jit import Array, inline
 from geoaft.kernels.cpu_simd import (
     LANES,
     Vector,
@@ -27,8 +27,8 @@ from geoaft.kernels.cpu_simd import (
     sqrt,
     store,
     total,
-    transpose_square,
 )
+from geoaft.kernels.cpu_tiles import scratch
 
 _ONE, _LN2 = np.float32(1), np.float32(math.log(2))
 _TINY = float(np.finfo(np.float32).tiny)
@@ -40,7 +40,7 @@ GAP, FACTOR, BY_P, UPSTREAM, _INVERSE, _SCALED, _LOG, _SLOPES = range(8)
 
 @numba.njit  # type: ignore[untyped-decorator]
 def workspace(m: int, keys: int) -> Array:
-    return np.zeros((_SLOPES + m, keys), np.float32)
+    return scratch(_SLOPES + m, keys)
 
 
 @inline
@@ -146,21 +146,3 @@ def spread(work: Array, start: int, stop: int, shift: int, u_grad: Array, v_grad
             store(v_grad, (r, j), load(v_grad, (r, j)) - part)
         u_grad[r] += total(parts)
     return p_grad
-
-
-@subroutine
-def transpose(source: Array, target: Array, rows: int, columns: int) -> None:
-    """Copy the corner source[:rows, :columns] to target[:columns, :rows]."""
-    contiguous = source.strides[1] == target.strides[1] == source.itemsize
-    whole_rows, whole_columns = rows - rows % LANES, (columns - columns % LANES) * contiguous
-    for row in range(0, whole_rows, LANES):
-        for column in range(0, whole_columns, LANES):
-            transpose_square(source, (row, column), target, (column, row))
-    for row in range(rows):
-        for column in range(whole_columns if row < whole_rows else 0, columns):
-            target[column, row] = source[row, column]
-
-
-@inline
-def padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES

@@ -239,6 +239,18 @@ def store(context: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(context: Any, array: Any, index: Any) -> Any:
+    """Ask for an element's cache line, without waiting for it."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _address(target, builder, signature.args, values, LANES)
+        to_read, into_level_2, as_data = _INT(0), _INT(2), _INT(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, into_level_2, as_data)
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def load_first(context: Any, array: Any, index: Any, count: Any) -> Any:
     """Read at most `count` floats or booleans. The other lanes are 0 and touch no memory."""
 

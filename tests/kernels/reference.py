@@ -119,6 +119,8 @@ def expected(case: Case, wanted: Collection[str] = INPUTS, kept: Tensor | float 
     """The float64 results. `kept` is dropout's factor for each pair."""
 
     def formula(q, k, values, u, v, p, weight, context):
+        if u.dim() == 3:
+            u, v = q @ u.mT, k @ v.mT
         scores = context.scale * q @ k.mT - weight[:, None, None] * _distances(u, v, p)
         if context.bias is not None:
             scores = scores + context.bias

@@ -97,6 +97,16 @@ def test_long_random_cases_match_the_formula_on_the_cpu(cpu, seed):
     assert_matches(cpu(case), expected(case))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_cpu_kernel_may_project_q_and_k_itself(cpu, seed):
+    case = random_case(seed, longest=300 if seed % 2 else 40)
+    generator, (heads, d) = torch.Generator().manual_seed(seed), case.q.shape[1::2]
+    u, v = torch.randn(2, heads, 1 + 2 * seed, d, generator=generator) / d
+    case = replace(case, u=u, v=v, weight=case.weight.sign())
+    wanted = INPUTS[seed % 3 :]
+    assert_matches(cpu(case, wanted), expected(case, wanted))
+
+
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize(
     ("queries", "keys"), [(1, 1), (1, 70), (70, 1), (64, 64), (130, 67), (35, 260)]
