@@ -15,5 +15,7 @@ class Surroundings:
     cache: Path = Path("results/.cache")
     """Where frozen features are kept. It is safe to delete."""
     device: Device = "cpu"
+    workers: int = 1
+    """How many batches may pass through a frozen model at a time. Results do not depend on it."""
     revisions: Mapping[str, str] = field(default_factory=dict)
     """The commit that a lock pins for each Hub model, among its other hashes."""

@@ -69,7 +69,7 @@ class _Attention(torch.autograd.Function):
         x, wanted = Tokens(*tensors), Tokens(*ctx.needs_input_grad[1:])
         # An empty array tells the kernel to skip that product, as a frozen layer can.
         wide = [torch.empty_like(x[n] if wanted[n] else x[n][:0]) for n in range(3)]
-        points = torch.zeros_like(x.u), torch.empty_like(x.v)
+        points = [torch.zeros_like(x.u), torch.empty_like(x.v)]
         per_head = x.p.new_zeros(2, *x.q.shape[:2])
         grad, maps_grad = Tokens(*wide, *points, *per_head), maps.new_empty(len(x.q), *maps.shape)
         saved = (x, maps, ctx.rules, wanted.p, out, softmax)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from geoaft.kernels.frozen_product import FrozenProduct
 
-_LOGITS_AT_ONCE = {"cpu": 2**21, "cuda": 2**27}
+_LOGITS_AT_ONCE = {"cpu": 6 * 2**20, "cuda": 2**27}
 
 
 def token_losses(hidden: Tensor, vocabulary: FrozenProduct, targets: Tensor) -> Tensor:

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 import transformers as hf
 from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from geoaft.errors import InputError
-from geoaft.kernels.frozen_product import FrozenLinear
+from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.models.checkpoint import Checkpoint
 from geoaft.models.quantising import Precision, round_weights, store
 from geoaft.models.sites import find_sites
@@ -22,8 +23,15 @@ class Backbone:
     """Nothing is read until it is needed. The model runs without dropout, in float32."""
 
     def __init__(
-        self, checkpoint: Checkpoint, precision: Precision, device: str, with_vocabulary: bool
+        self,
+        checkpoint: Checkpoint,
+        precision: Precision,
+        device: str,
+        with_vocabulary: bool,
+        workers: int = 1,
     ) -> None:
+        self.workers = workers
+        self._cut_copies: dict[int, Any] = {}
         self.checkpoint, self.precision, self.device = checkpoint, precision, device
         self.auto: Any = hf.AutoModelForCausalLM if with_vocabulary else hf.AutoModel
 
@@ -54,10 +62,10 @@ class Backbone:
     def is_causal(self) -> bool:
         return any(getattr(module, "is_causal", False) for module in self.blank.modules())
 
-    @property
-    def vocabulary(self) -> Tensor:
+    @cached_property
+    def vocabulary(self) -> FrozenProduct:
         """The (tokens, width) output embedding."""
-        return self._loaded[1]
+        return FrozenProduct(self._loaded[1])
 
     @property
     def nbytes(self) -> int:
@@ -67,16 +75,13 @@ class Backbone:
     @torch.no_grad()
     def lower(self, inputs: Mapping[str, Any], layers: int) -> Tensor:
         """The states that enter the top `layers` layers, or with none, the model's output."""
-        model = self._running
         inputs = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
-        if not layers:
-            return model(**inputs).last_hidden_state.cpu()  # type: ignore[no-any-return]
-        with _blocks(model)[-layers].register_forward_pre_hook(_stop):
-            try:
-                model(**inputs)
-            except _Reached as reached:
-                return reached.args[0].cpu()  # type: ignore[no-any-return]
-        raise AssertionError("the model skipped one of its layers")
+        try:
+            states: Tensor = self._cut(layers)(**inputs).last_hidden_state
+            assert not layers, "the model skipped one of its layers"
+        except _Reached as reached:
+            states = reached.args[0]
+        return states.cpu()
 
     def upper(self, layers: int, blank: bool = False) -> Any:
         """A new model of the top layers. Its main input is the states that `lower` gives."""
@@ -93,11 +98,15 @@ class Backbone:
             model.wpe.weight.zero_()  # the states already hold GPT-2's positions
         return model
 
-    @cached_property
-    def _running(self) -> Any:
+    def _cut(self, layers: int) -> Any:
         """A copy that shares the weights. A model that has run can no longer be copied."""
-        whole = self._loaded[0]
-        return deepcopy(whole, {id(parameter): parameter for parameter in whole.parameters()})
+        if layers not in self._cut_copies:
+            whole = self._loaded[0]
+            model = deepcopy(whole, {id(parameter): parameter for parameter in whole.parameters()})
+            if layers:
+                _blocks(model)[-layers].register_forward_pre_hook(_stop)
+            self._cut_copies = {layers: model}
+        return self._cut_copies[layers]
 
     @cached_property
     def _loaded(self) -> tuple[Any, Tensor, int]:
@@ -151,6 +160,8 @@ def _with_frozen_layers(model: Any) -> Any:
             weight = weight.T.contiguous() if isinstance(module, Conv1D) else weight
             bias = None if module.bias is None else module.bias.data
             model.set_submodule(name, FrozenLinear(weight, bias))
+        elif type(module) is NewGELUActivation:  # the same formula, in one pass and not eight
+            model.set_submodule(name, nn.GELU("tanh"))
     model.config.use_cache = False
     return model.eval().requires_grad_(False)
 

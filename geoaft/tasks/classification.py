@@ -55,7 +55,7 @@ class Classification(Adapting, Pooled):
         return self.examples("test")
 
     def blank_head(self) -> nn.Linear:
-        dim = self.latent_dim or self.most_components
+        dim = self.components_kept
         return nn.utils.skip_init(nn.Linear, dim, len(self.dataset.classes))  # type: ignore[no-any-return]
 
     def examples(self, split: SplitName) -> Examples:

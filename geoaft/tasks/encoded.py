@@ -105,6 +105,10 @@ class Pooled(Encoded):
         return min(self.width, len(self.division.train))
 
     @property
+    def components_kept(self) -> int:
+        return self.latent_dim or self.most_components
+
+    @property
     def width(self) -> int:
         if self.model is None:
             return int(self.dataset.inputs.shape[1])

@@ -1,7 +1,10 @@
 """Texts and images through a backbone's frozen layers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from inspect import signature
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -118,9 +121,18 @@ def embeddings(backbone: "Backbone", inputs: Inputs, pooling: Pooling) -> Tensor
 def _batches(
     backbone: "Backbone", inputs: Inputs, layers: int
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    for chosen in similar_lengths(inputs.lengths, backbone.device):
+    def run(chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         batch = backbone.lower(inputs.batch(chosen.tolist()), layers)
-        yield chosen, batch, _real(inputs.lengths[chosen])
+        return chosen, batch, _real(inputs.lengths[chosen])
+
+    batches = similar_lengths(inputs.lengths, backbone.device)
+    yield from map(run, islice(batches, 1))  # the model sets itself up in its first pass
+    if backbone.workers == 1:
+        yield from map(run, batches)
+        return
+    as_this_thread = partial(torch.set_num_threads, torch.get_num_threads())
+    with ThreadPoolExecutor(backbone.workers, initializer=as_this_thread) as pool:
+        yield from pool.map(run, batches)
 
 
 def _real(lengths: Tensor) -> Tensor:

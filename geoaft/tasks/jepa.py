@@ -31,6 +31,7 @@ from geoaft.tasks.task import FROZEN_BYTES, Problem
 class Images(NamedTuple):
     patches: Tensor  # (images, patches, pixels or latent_dim)
     labels: Tensor
+    nbytes: int
 
 
 class Jepa(Encoded):
@@ -79,10 +80,19 @@ class Jepa(Encoded):
         return Prediction(self, streams[0])
 
     def test_split(self, problem: "Prediction") -> Images:
-        return problem.images("test")
+        return self.images("test")
 
     def blank_model(self, method: Method) -> "Learner":
         return Learner(self, method, torch.Generator())
+
+    def images(self, split: SplitName) -> Images:
+        def compute() -> Images:
+            patches = self.pixels(split) if self.model is None else self._compressed(split)
+            values, nbytes = store(patches.flatten(0, 1), self.precision)
+            labels = torch.from_numpy(self.dataset.labels[self.division[split]])
+            return Images(values.view_as(patches).to(self.device), labels.to(self.device), nbytes)
+
+        return self.kept(split, compute)
 
     def latents(self, split: SplitName) -> Tensor:
         """The model's (images, patches, width) outputs, without its class token."""
@@ -94,6 +104,14 @@ class Jepa(Encoded):
         side, mode = self.image_size // self.patch, "L" if self.channels == 1 else "RGB"
         grid = resized(images, self.image_size, mode).view(len(images), side, self.patch, side, -1)
         return grid.transpose(2, 3).reshape(len(images), side**2, -1) * 4 - 1
+
+    def _compressed(self, split: SplitName) -> Tensor:
+        def fit() -> Tensors:
+            train = self.latents("train").flatten(0, 1).double()
+            return Compression.fit(train, self.latent_dim)._asdict()
+
+        axes = self.once(["patch axes", self.image_size, self.latent_dim], self.division.train, fit)
+        return Compression(axes["mean"].float(), axes["axes"].float())(self.latents(split))
 
 
 class Learner(nn.Module):
@@ -130,17 +148,9 @@ class Prediction(Problem):
     """Labels reach only the probes, after training."""
 
     def __init__(self, task: Jepa, stream: Stream) -> None:
-        self.task, self.stream, self.frozen_bytes = task, stream, 0
-        self.train, self.validation = self.images("train"), self.images("validation")
+        self.task, self.stream = task, stream
+        self.train, self.validation = task.images("train"), task.images("validation")
         self.examples_per_step = min(task.batch_size, len(self.train.labels))
-
-    def images(self, split: SplitName) -> Images:
-        task = self.task
-        patches = task.pixels(split) if task.model is None else self._compress(task.latents(split))
-        stored = store(patches.flatten(0, 1), task.precision)
-        self.frozen_bytes += stored.nbytes * (split == "train")
-        labels = torch.from_numpy(task.dataset.labels[task.division[split]])
-        return Images(stored.values.view_as(patches).to(task.device), labels.to(task.device))
 
     def model(self, method: Method, fit: int) -> Learner:
         return Learner(self.task, method, self.stream.generator("start")).to(self.task.device)
@@ -182,7 +192,7 @@ class Prediction(Problem):
         features = _represent(model, self.validation).nan_to_num(0, 0, 0)
         found = {
             "effective_rank": effective_rank(features),
-            FROZEN_BYTES: torch.tensor(self.frozen_bytes),
+            FROZEN_BYTES: torch.tensor(self.train.nbytes),
         }
         if model.learned is not None:
             residual, latents = model.learned.residual, features[None, None, :256]
@@ -191,17 +201,6 @@ class Prediction(Problem):
             fixed = squared_distance(latents, latents) / latents.shape[-1]
             found["residual_ratio"] = centred_sd(residual(latents, latents)) / centred_sd(fixed)
         return {name: value.reshape(1) for name, value in found.items()}
-
-    def _compress(self, latents: Tensor) -> Tensor:
-        task = self.task
-
-        def fit() -> Tensors:
-            train = task.latents("train").flatten(0, 1).double()
-            return Compression.fit(train, task.latent_dim)._asdict()
-
-        what = ["patch axes", task.image_size, task.latent_dim]
-        axes = task.once(what, task.division.train, fit)
-        return Compression(axes["mean"].float(), axes["axes"].float())(latents)
 
 
 def _represent(model: Any, images: Images) -> Tensor:

@@ -1,7 +1,7 @@
 """`language_model`: next-token loss of a decoder with adapted attention, tested by article."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from geoaft.data.kinds import Articles, SplitName
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
-from geoaft.kernels.frozen_product import FrozenProduct
 from geoaft.kernels.token_loss import token_losses
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size
@@ -142,7 +141,8 @@ class Predicting(Adaptation):
     def _losses(self, model: Any, packed: Packed, split: Windows) -> Tensor:
         real = packed.owners >= 0
         states = model.head(model(packed)[real])
-        return token_losses(states, self._vocabulary, split.targets[packed.sources[real]])
+        targets = split.targets[packed.sources[real]]
+        return token_losses(states, self.task.backbone.vocabulary, targets)
 
     @torch.enable_grad()
     def _fit_start(self) -> Tensors:
@@ -157,7 +157,3 @@ class Predicting(Adaptation):
             optimiser.step()
             decay.step()
         return dict(unadapted.head.cpu().state_dict())
-
-    @cached_property
-    def _vocabulary(self) -> FrozenProduct:
-        return FrozenProduct(self.task.backbone.vocabulary)

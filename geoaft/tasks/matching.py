@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from geoaft.data.kinds import Rows
 from geoaft.methods.method import Method, Size
 from geoaft.methods.scorer import Scorer
-from geoaft.models.quantising import store
+from geoaft.models.quantising import Stored, store
 from geoaft.tasks.compression import Compression
 from geoaft.tasks.describe import describe_scorer
 from geoaft.tasks.encoded import Pooled
@@ -30,8 +31,8 @@ class Matches(NamedTuple):
         stride = 1 + self.queries.shape[2] * self.keys.shape[2] // _PAIRS_AT_ONCE
         return self.queries[:, :, ::stride], self.keys
 
-    def parts(self) -> Iterator["Matches"]:
-        count = max(1, _PAIRS_AT_ONCE // self.keys.shape[2])
+    def parts(self, fewest: int) -> Iterator["Matches"]:
+        count = max(fewest, _PAIRS_AT_ONCE // self.keys.shape[2])
         for queries, truth in zip(
             self.queries.split(count, 2), self.truth.split(count, 1), strict=True
         ):
@@ -43,30 +44,40 @@ class FrozenFeatures(Pooled):
     temperature: bool = True
     """Whether every method, `base` too, learns a temperature."""
 
+    @property
+    @abstractmethod
+    def key_count(self) -> int: ...
+
+    @abstractmethod
+    def fit_compression(self) -> Compression: ...
+
+    def values_per_step(self) -> int:
+        return self.key_count * max(self.batch_size, self.components_kept)
+
     def blank_model(self, method: Method) -> Scorer:
-        dim = self.latent_dim or self.most_components
-        return Scorer(method, dim, self.temperature, torch.Generator())
+        return Scorer(method, self.components_kept, self.temperature, torch.Generator())
+
+    def latent(self, field: str, rows: Rows) -> Stored:
+        """Features, compressed and rounded to the precision."""
+
+        def compute() -> Stored:
+            compress = self.kept("compression", self.fit_compression)
+            values, nbytes = store(compress(self.features(field, rows)), self.precision)
+            return Stored(values.to(self.device), nbytes)
+
+        return self.kept((field, rows.tobytes()), compute)
 
 
 class Matching(Problem):
     train: Matches
     validation: Matches
 
-    def __init__(
-        self, task: FrozenFeatures, streams: Sequence[Stream], compress: Compression
-    ) -> None:
-        self.task, self.streams, self.compress = task, streams, compress
-        self.frozen_bytes = 0
+    def __init__(self, task: FrozenFeatures, streams: Sequence[Stream], frozen_bytes: int) -> None:
+        self.task, self.streams, self.frozen_bytes = task, streams, frozen_bytes
 
     @abstractmethod
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Each as (fits, queries), from scores (fits, queries, keys)."""
-
-    def latent(self, features: Tensor, counted: bool = False) -> Tensor:
-        """Compressed, and rounded to the precision. Those that training stores are `counted`."""
-        stored = store(self.compress(features), self.task.precision)
-        self.frozen_bytes += counted * stored.nbytes
-        return stored.values.to(self.task.device)
 
     def for_each_fit(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.task.device).expand(len(self.streams), *tensor.shape)
@@ -83,7 +94,7 @@ class Matching(Problem):
 
     def evaluate(self, model: Scorer, split: Matches) -> dict[str, Tensor]:
         parts = []
-        for part in split.parts():
+        for part in split.parts(4 * self.task.batch_size):  # a method redoes its keys for each
             scores = model(part.queries, part.keys)[0]
             poison = scores.sum(-1) * 0  # a ranking would hide scores that are not finite
             parts.append({k: v + poison for k, v in self.metrics(scores, part.truth).items()})

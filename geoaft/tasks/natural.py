@@ -1,9 +1,9 @@
 """What every task on finite data shares: a data set, its one division, and perhaps a model."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ from geoaft.tasks.task import Task
 
 if TYPE_CHECKING:
     from geoaft.models.backbone import Backbone
+
+T = TypeVar("T")
 
 _KINDS: dict[type[Dataset], str] = {
     Labelled: "labelled examples",
@@ -109,7 +111,8 @@ class Natural(Task):
 
     @property
     def backbone(self) -> "Backbone":
-        return _backbone(self.checkpoint, self.weight_precision, self.device, self.predicts_tokens)
+        options = (self.weight_precision, self.device, self.predicts_tokens)
+        return _backbone(self.checkpoint, *options, self._surroundings.workers)
 
     @property
     def weight_precision(self) -> Precision:
@@ -129,6 +132,16 @@ class Natural(Task):
         model = [self.checkpoint.identity, self.weight_precision, self.max_tokens]
         key = [what, self.dataset.sha256, str(self.data), _digest(rows), model]
         return cached(self._surroundings.cache, key, compute)
+
+    def kept(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Something that each of a cell's fits would compute alike. Callers must not alter it."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return cast(T, self._kept[key])
+
+    @cached_property
+    def _kept(self) -> dict[Hashable, object]:
+        return {}
 
 
 @lru_cache(maxsize=2)

@@ -57,6 +57,13 @@ class Prototype(FrozenFeatures):
         """What a split's class means are taken from: training examples, of its own classes."""
         return self._within(self._by_example.train, split)
 
+    @property
+    def key_count(self) -> int:
+        return len(self.dataset.classes)
+
+    def fit_compression(self) -> Compression:
+        return Compression.fit(self.features("inputs", self.division.train), self.latent_dim)
+
     def problem(self, streams: Sequence[Stream]) -> "NearestMean":
         return NearestMean(self, streams)
 
@@ -78,22 +85,23 @@ class NearestMean(Matching):
     task: Prototype
 
     def __init__(self, task: Prototype, streams: Sequence[Stream]) -> None:
-        train = task.features("inputs", task.division.train)
-        super().__init__(task, streams, Compression.fit(train, task.latent_dim))
+        train = task.division.train
+        super().__init__(task, streams, task.latent("inputs", train).nbytes)
         self.train, self.validation = self.matches("train"), self.matches("validation")
         self.examples_per_step = min(task.batch_size, len(train))
 
     def matches(self, split: SplitName) -> Matches:
         task, rows, pool = self.task, self.task.division[split], self.task.support_rows(split)
         classes, pool_labels = np.unique(task.dataset.labels[pool], return_inverse=True)
-        support = self.latent(task.features("inputs", pool))
+        support = task.latent("inputs", pool).values
         if task.shots is None:
-            members = (torch.from_numpy(pool_labels == label) for label in range(len(classes)))
+            order = torch.from_numpy(pool_labels.argsort(kind="stable"))
+            members = order.split(np.bincount(pool_labels).tolist())
             means = torch.stack([support[each].mean(0) for each in members])
             keys = means.repeat(len(self.streams), 1, 1)
         else:
             keys = support[self._draw(torch.from_numpy(pool_labels), f"{split} support")].mean(-2)
-        queries = self.latent(task.features("inputs", rows), counted=split == "train")
+        queries = task.latent("inputs", rows).values
         labels = torch.from_numpy(np.searchsorted(classes, task.dataset.labels[rows]))
         return Matches(self.for_each_fit(queries)[None], keys[None], self.for_each_fit(labels))
 

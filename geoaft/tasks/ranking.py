@@ -39,6 +39,15 @@ class RankingTask(FrozenFeatures):
     def most_components(self) -> int:
         return min(self.width, len(self.division.train) + len(self.candidates))
 
+    @property
+    def key_count(self) -> int:
+        return len(self.candidates)
+
+    def fit_compression(self) -> Compression:
+        """Not centred, so that with every component kept, `base` ranks as the cosine does."""
+        sides = map(self.features, self.sides, (self.division.train, self.candidates))
+        return Compression.fit(torch.cat(list(sides)), self.latent_dim, centre=False)
+
     def problem(self, streams: Sequence[Stream]) -> "Ranking":
         return Ranking(self, streams)
 
@@ -52,18 +61,15 @@ class Ranking(Matching):
     task: RankingTask
 
     def __init__(self, task: RankingTask, streams: Sequence[Stream]) -> None:
-        queries = task.features(task.sides[0], task.division.train)
-        candidates = task.features(task.sides[1], task.candidates)
-        # Not centred, so that with every component kept, `base` ranks as the model's cosine does.
-        compress = Compression.fit(torch.cat([queries, candidates]), task.latent_dim, centre=False)
-        super().__init__(task, streams, compress)
-        self.keys = self.latent(candidates, counted=True).repeat(1, len(streams), 1, 1)
+        queries, candidates = map(task.latent, task.sides, (task.division.train, task.candidates))
+        super().__init__(task, streams, queries.nbytes + candidates.nbytes)
+        self.keys = candidates.values.repeat(1, len(streams), 1, 1)
         self.train, self.validation = self.matches("train"), self.matches("validation")
-        self.examples_per_step = min(task.batch_size, len(queries))
+        self.examples_per_step = min(task.batch_size, len(queries.values))
 
     def matches(self, split: SplitName) -> Matches:
         rows = self.task.division[split]
-        queries = self.latent(self.task.features(self.task.sides[0], rows), split == "train")
+        queries = self.task.latent(self.task.sides[0], rows).values
         grades = torch.from_numpy(self.task.grades(rows))
         return Matches(self.for_each_fit(queries)[None], self.keys, self.for_each_fit(grades))
 

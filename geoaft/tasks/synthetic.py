@@ -25,6 +25,7 @@ from geoaft.tasks.theory import MAX_HEAD_DIM, examine
 MAX_VALUES = 2**24
 """The most numbers that one split of one seed may hold."""
 _CALIBRATION_SEQUENCES = 64
+_PAIRS_AT_ONCE = 2**18
 
 
 class Teacher(WithFamily):
@@ -80,16 +81,20 @@ class Synthetic(Task):
         if self.theory and self.head_dim > MAX_HEAD_DIM:
             raise InputError(f"needs a head_dim of at most {MAX_HEAD_DIM}", "theory")
         for key in ("train_sequences", "validation_sequences", "test_sequences"):
-            values = (
-                getattr(self, key) * self.heads * self.tokens * (self.tokens + 2 * self.head_dim)
-            )
-            if values > MAX_VALUES:
+            if (values := getattr(self, key) * self.values_per_sequence) > MAX_VALUES:
                 raise InputError(
                     f"this split holds {values:,} numbers per seed, and the limit is "
                     f"{MAX_VALUES:,}; use fewer sequences or tokens",
                     key,
                 )
         return self
+
+    @property
+    def values_per_sequence(self) -> int:
+        return self.heads * self.tokens * (self.tokens + 2 * self.head_dim)
+
+    def values_per_step(self) -> int:
+        return min(self.batch_size, self.train_sequences) * self.values_per_sequence
 
     def components(self) -> list[registry.Component]:
         return self.teacher.components()
@@ -139,8 +144,9 @@ class Imitation(Problem):
     @torch.no_grad()
     def _teacher(self, stream: Stream) -> GeometryResidual:
         teacher = self.task.build_teacher(stream.generator("teacher"))
-        sample = self._inputs(stream, "teacher's scale", _CALIBRATION_SEQUENCES)
-        teacher.scale.copy_(self.task.teacher.strength / centred_sd(teacher.unit_scores(*sample)))
+        sequences = min(_CALIBRATION_SEQUENCES, MAX_VALUES // self.task.values_per_sequence)
+        scores = _plain_scores(teacher, *self._inputs(stream, "teacher's scale", sequences))
+        teacher.scale.copy_(self.task.teacher.strength / centred_sd(scores))
         return teacher
 
     @torch.no_grad()
@@ -148,8 +154,7 @@ class Imitation(Problem):
         drawn = {}
         for stream, teacher in self.teachers.items():
             q, k = self._inputs(stream, split, sequences)
-            # The plain formula, so that a kernel's fault cannot hide in teacher and student alike.
-            scores = base_scores(q, k) + teacher.unit_scores(q, k) * each(teacher.scale)
+            scores = base_scores(q, k) + _plain_scores(teacher, q, k) * each(teacher.scale)
             drawn[stream] = [x.transpose(0, 1) for x in (q, k, scores.softmax(-1))]
         columns = zip(*(drawn[stream] for stream in self.streams), strict=True)
         return Sequences(
@@ -203,6 +208,13 @@ class Imitation(Problem):
 
     def _per_fit(self, per_head: Tensor) -> Tensor:
         return per_head.double().view(-1, self.task.heads).mean(1)
+
+
+def _plain_scores(teacher: GeometryResidual, q: Tensor, k: Tensor) -> Tensor:
+    """By the plain formula, so that a kernel's fault cannot hide in teacher and student alike."""
+    count = max(1, _PAIRS_AT_ONCE // (q.shape[1:3].numel() * k.shape[2]))
+    parts = list(map(teacher.unit_scores, q.split(count), k.split(count)))
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _kl(attention: Tensor, scores: Tensor) -> Tensor:

@@ -89,6 +89,10 @@ class Task(Options):
     def device(self) -> str:
         return self._surroundings.device
 
+    def values_per_step(self) -> int:
+        """Roughly, in one fit's largest tensor. Large fits gain nothing from sharing a model."""
+        return 1
+
     def sketch(self) -> Self:
         """A version with steps as slow, and little data to prepare. It serves time estimates."""
         return self

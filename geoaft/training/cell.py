@@ -22,6 +22,8 @@ from geoaft.tasks.task import Task
 from geoaft.training.environment import this_environment
 from geoaft.training.fitting import Fits, Outcome
 
+_STACKED_VALUES = 2**21  # larger tensors leave the cache, and each is paged in anew
+
 
 class Fit(NamedTuple):
     trial: int
@@ -96,7 +98,7 @@ class Trainer:
         alike = defaultdict(list)
         for fit in fits:
             alike[self.trials[fit.trial].beyond_start()].append(fit)
-        size = self.task.fits_at_once
+        size = min(self.task.fits_at_once, max(1, _STACKED_VALUES // self.task.values_per_step()))
         return [
             group[at : at + size] for group in alike.values() for at in range(0, len(group), size)
         ]

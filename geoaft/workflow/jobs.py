@@ -15,11 +15,11 @@ from geoaft.surroundings import Device
 from geoaft.workflow.studies import open_study
 
 
-def prepare(device: Device, name: str, output: str) -> None:
+def prepare(device: Device, name: str, output: str, cores: str) -> None:
     from geoaft.workflow.running import prepare_regime
 
     _imports_done()
-    prepare_regime(open_study(name), Path(output), device)
+    prepare_regime(open_study(name), Path(output), device, int(cores))
 
 
 def cell(device: Device, name: str, output: str) -> None:

@@ -22,9 +22,11 @@ from geoaft.workflow.studies import FrozenStudy
 _SAY = partial(print, flush=True)
 
 
-def prepare_regime(study: FrozenStudy, marker: Path, device: Device = "cpu") -> None:
+def prepare_regime(
+    study: FrozenStudy, marker: Path, device: Device = "cpu", cores: int = 1
+) -> None:
     cell = study.cell_behind(marker.name)
-    with _job(study, device) as trainer:
+    with _job(study, device, max(1, cores // cell.threads)) as trainer:
         trainer(cell).task.prepare()
     files.write(marker, b"")
 
@@ -48,9 +50,11 @@ def probe_cells(study: FrozenStudy, record: Path, device: Device = "cpu") -> Non
 
 
 @contextmanager
-def _job(study: FrozenStudy, device: Device) -> Iterator[Callable[[Cell], Trainer]]:
+def _job(
+    study: FrozenStudy, device: Device, workers: int = 1
+) -> Iterator[Callable[[Cell], Trainer]]:
     """Makes the study's trainers, on a GPU that no other job has if there is one."""
-    surroundings = Surroundings(home=study.file.parent, cache=layout.CACHE, device=device)
+    surroundings = Surroundings(study.file.parent, layout.CACHE, device, workers)
     trainer = partial(Trainer, surroundings=surroundings, progress=_SAY)
     with under(file=study.file):
         if device == "cuda" and (count := torch.cuda.device_count()) > 1:

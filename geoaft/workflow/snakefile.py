@@ -55,6 +55,13 @@ class Run:
     def threads(self, wildcards: Wildcards) -> int:
         return self.study(wildcards.study).lock.current.protocol.repeatability.threads
 
+    def threads_to_prepare(self, wildcards: Wildcards, cores: int) -> int:
+        """The regimes that have a model to run share the cores, since no cell can start yet."""
+        regimes = (r for s in self.studies.values() for r in s.lock.current.regimes.values())
+        sharing = sum(resources.has_model(regime.setting) for regime in regimes)
+        is_wide = self.device == "cpu" and self.loads_model("prepare", wildcards)
+        return max(self.threads(wildcards), cores // sharing if is_wide else 1)
+
     def needs(self, job: Literal["prepare", "cell", "costs", "store"]) -> dict[str, object]:
         """A rule's resources. A job that is tried again asks for more."""
 

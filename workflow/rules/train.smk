@@ -4,13 +4,13 @@ rule prepare:
         temp("results/{study}/prepared/{regime}"),
     log:
         "results/{study}/logs/prepare-{regime}.log",
-    threads: RUN.threads
+    threads: lambda wildcards: RUN.threads_to_prepare(wildcards, workflow.cores if workflow.local_exec else 1)
     resources:
         **RUN.needs("prepare"),
     message:
         "{wildcards.study}: preparing {wildcards.regime}"
     shell:
-        "{WARM_JOB} prepare {RUN.device} {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} prepare {RUN.device} {wildcards.study:q} {output:q} {threads} >{log:q} 2>&1"
 
 
 rule cell:
