@@ -116,6 +116,7 @@ def audit(
     from geoaft.workflow import terminal
     from geoaft.workflow.auditing import Replay, audit_all
 
+    gc.freeze()  # each of statsmodels' corrections would scan every loaded library for garbage
     findings = audit_all(folders or [], Replay(replay, device, run_plugins))
     sound = not any(finding.problems for finding in findings)
     if as_json:

@@ -13,7 +13,7 @@ import pandas as pd
 from geoaft.gates.results import Results, derive
 from geoaft.protocol.plan import Plan
 from geoaft.store import layout
-from geoaft.store.metrics import SCHEMA, rows_sha256
+from geoaft.store.metrics import SCHEMA, Selection, rows_sha256
 from geoaft.store.parquet import to_frame
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
 
@@ -112,15 +112,15 @@ def _sealed(results: Results) -> Iterator[str]:
 
 def _selections(results: Results) -> Iterator[str]:
     plan, store = results.lock.current, results.store
-    later = store.rows[store.rows["phase"] != "search"]
+    later = store.rows.loc[store.rows["phase"] != "search", ["regime", "method", "trial"]]
     used = later.groupby(["regime", "method"])["trial"].unique().to_dict()
     for regime, method in plan.pairs():
         main = plan.regimes[regime].main_metric
         searched = store.select(regime, method, "search", main)
         scores: dict[int, list[float]] = {}
-        for trial, split, value in searched[["trial", "split", "value"]].dropna().to_numpy():
-            if split == "validation":
-                scores.setdefault(trial, []).append(value)
+        for trial, _, _, on_validation, value in zip(*searched, strict=True):
+            if on_validation and trial >= 0 and not np.isnan(value):
+                scores.setdefault(int(trial), []).append(value)
         best = plan.regimes[regime].metrics[main].best(scores) if scores else 0
         if (trials := list(used.get((regime, method), [best]))) != [best]:
             chosen = ", ".join(map(str, trials))
@@ -143,8 +143,8 @@ def _budgets(results: Results) -> Iterator[str]:
                     yield f"{method} in {name}: {value:,.0f} steps in the {phase}, not {steps:,}"
 
 
-def _trial_values(rows: pd.DataFrame) -> list[tuple[int, float]]:
-    return list(dict.fromkeys(zip(rows["trial"], rows["value"], strict=True)))
+def _trial_values(rows: Selection) -> list[tuple[int, float]]:
+    return list(dict.fromkeys(zip(rows.trial.tolist(), rows.value.tolist(), strict=True)))
 
 
 def _verdicts(results: Results) -> Iterator[str]:

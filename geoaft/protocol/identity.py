@@ -8,7 +8,7 @@ and data set, import directly or not. It is read, never imported.
 import ast
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -77,10 +77,18 @@ def _read(module: str) -> tuple[str, list[str]]:
     assert path is not None, module
     text = path.read_text(encoding="utf-8")
     names = []
-    for node in ast.walk(ast.parse(text)):
+    for node in _statements(ast.parse(text)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     ours = [n for n in names if n.startswith("geoaft.") and n not in _DIRECTORIES and _path(n)]
     return hashlib.sha256(text.encode()).hexdigest(), ours
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, without the expressions, which are most of a file and import nothing."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)

@@ -2,63 +2,41 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from geoaft import files
+from geoaft.gates.audit import Finding
 from geoaft.report import claims, criteria, growth, limits, measurements, numbers, regimes
+from geoaft.report.exports import Exports
 from geoaft.report.findings import findings
 from geoaft.report.programme import read_illustration
 from geoaft.report.regime_map import SHADES, RegimeMap
 from geoaft.report.sources import Sources, gather
-from geoaft.report.table import Table
 from geoaft.store import layout
 
+_PICTURE = r'(?<=src="data:image/svg\+xml;base64,)[^"]*'  # users' quotes are escaped
 # Pictures, and the list of studies not yet run: freezing one must not make the results unsound.
-_NOT_COMPARED = re.compile(
-    r'(?<=src="data:image/svg\+xml;base64,)[^"]*|(?<=<aside id="not-run">).*?(?=</aside>)', re.S
-)
+_NOT_COMPARED = re.compile(rf'{_PICTURE}|(?<=<aside id="not-run">).*?(?=</aside>)', re.S)
 
 
-@dataclass(frozen=True)
-class Exports:
-    """Writes each figure and table beside the page as the page asks for it, if given a folder."""
-
-    folder: Path | None
-
-    def figure(self, place: str, name: str, *subject: Any) -> str:
-        """The SVG, in base64."""
-        if self.folder is None:
-            return ""
-        from geoaft.report.figures.catalogue import draw  # the audit needs no matplotlib
-
-        drawn = draw(name, *subject)
-        for suffix, content in drawn.items():
-            files.write(self.folder / "figures" / place / f"{name}.{suffix}", content)
-        return b64encode(drawn["svg"]).decode()
-
-    def table(self, place: str, table: Table) -> None:
-        if self.folder is not None:
-            files.write(self.folder / "tables" / place / f"{table.name}.csv", table.csv())
-            files.write(self.folder / "tables" / place / f"{table.name}.tex", table.latex())
-
-
-def write_report(project: Path) -> Sources:
-    report, sources = project / layout.REPORT, gather(project)
-    files.write(report, _render(project, sources, Exports(report.parent)).encode())
+def write_report(project: Path, cores: int = 1) -> Sources:
+    report, sources, exports = project / layout.REPORT, gather(project), Exports()
+    page = _render(project, sources, exports)
+    pictures = exports.write(report.parent, cores)
+    page = re.sub(_PICTURE, lambda number: b64encode(pictures[int(number[0])]).decode(), page)
+    files.write(report, page.encode())
     return sources
 
 
-def report_problems(project: Path) -> Iterator[str]:
+def report_problems(project: Path, audited: Sequence[Finding] = ()) -> Iterator[str]:
     """The first line of the report that today's stores would not give."""
     pages = (
         (project / layout.REPORT).read_text(encoding="utf-8", errors="replace"),
-        _render(project, gather(project), Exports(None)),
+        _render(project, gather(project, audited), Exports()),
     )
     found, expected = (_NOT_COMPARED.sub("", page).splitlines() for page in pages)
     pairs = zip_longest(found, expected, fillvalue="")

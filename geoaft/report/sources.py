@@ -1,10 +1,11 @@
 """What a report is made from: a project's result folders and locks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from geoaft.errors import InputError
+from geoaft.gates.audit import CHECKS, Finding
 from geoaft.gates.reproduction import reproduction
 from geoaft.gates.results import Results, read_results
 from geoaft.protocol.lock import Lock, read_lock
@@ -24,13 +25,16 @@ class Sources:
     """Given where the published studies are GeoAFT's own."""
 
 
-def gather(project: Path) -> Sources:
+def gather(project: Path, audited: Sequence[Finding] = ()) -> Sources:
     """This machine's run of each study where there is one, and otherwise the published one."""
     unreadable: list[str] = []
     runs = dict(_read(project, layout.RESULTS, unreadable))
     published = dict(_read(project, layout.PUBLISHED, unreadable))
     compared = {name: reproduction(runs[name], published[name]) for name in runs.keys() & published}
-    studies = [Study(r, n not in runs, compared.get(n)) for n, r in (published | runs).items()]
+    studies = [
+        Study(results, name not in runs, compared.get(name), _about(results.folder, audited))
+        for name, results in (published | runs).items()
+    ]
     return _sources(project, studies, unreadable, bool(published))
 
 
@@ -38,6 +42,10 @@ def gather_published(project: Path) -> Sources:
     unreadable: list[str] = []
     studies = [Study(r, True, None) for _, r in _read(project, layout.PUBLISHED, unreadable)]
     return _sources(project, studies, unreadable, bool(studies))
+
+
+def _about(folder: Path, findings: Sequence[Finding]) -> list[Finding]:
+    return [f for f in findings if f.check in CHECKS and folder.samefile(f.subject)]
 
 
 def _sources(project: Path, studies: list[Study], unreadable: list[str], own: bool) -> Sources:

@@ -1,5 +1,6 @@
 """What the report knows of one study. Every mean is derived here, from the store's parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,8 @@ class Study:
     results: Results
     published: bool
     reproduction: Reproduction | None
+    findings: Sequence[Finding] = ()
+    """The audit of its results, if that is already done."""
 
     @property
     def name(self) -> str:
@@ -74,7 +77,7 @@ class Study:
 
     @cached_property
     def faults(self) -> list[Finding]:
-        return [finding for finding in audit(self.results) if finding.problems]
+        return [finding for finding in self.findings or audit(self.results) if finding.problems]
 
     def tally(self) -> str:
         return numbers.tally(rows[0].verdict for rows in self.gates)

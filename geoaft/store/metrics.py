@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,14 +46,24 @@ class Provenance(Options):
     rows_sha256: str = ""
 
 
+class Selection(NamedTuple):
+    """The columns beyond the key, as arrays. A null number is −1, and a null value NaN."""
+
+    trial: NDArray[np.int64]
+    seed: NDArray[np.int64]
+    example: NDArray[np.int64]
+    on_validation: NDArray[np.bool_]
+    value: NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Store:
     rows: pd.DataFrame
     provenance: Provenance
 
-    def select(self, regime: str, method: str, phase: str, metric: str) -> pd.DataFrame:
-        """The other columns of the rows with this key."""
-        return self._beyond_key.take(self._groups.get((regime, method, phase, metric), []))
+    def select(self, regime: str, method: str, phase: str, metric: str) -> Selection:
+        rows = self._groups.get((regime, method, phase, metric), [])
+        return Selection._make(column[rows] for column in self._whole)
 
     def final(
         self,
@@ -71,12 +81,11 @@ class Store:
     def _gather(
         self, regime: str, method: str, metric: str, seeds: Sequence[int], examples: int | None
     ) -> NDArray[np.float64] | None:
-        rows = self.select(regime, method, "final", metric)
-        seed, example = (rows[name].to_numpy(np.int64, na_value=-1) for name in ("seed", "example"))
+        _, seed, example, _, values = self.select(regime, method, "final", metric)
         wanted = np.flatnonzero(np.isin(seed, seeds))
         order = wanted[np.lexsort((example[wanted], seed[wanted]))]
         each = np.arange(examples) if examples else np.array([-1])
-        values: NDArray[np.float64] = rows["value"].to_numpy(np.float64)[order]
+        values = values[order]
         if not (
             np.array_equal(seed[order], np.repeat(sorted(seeds), len(each)))
             and np.array_equal(example[order], np.tile(each, len(seeds)))
@@ -87,22 +96,28 @@ class Store:
         return values.reshape(len(seeds), -1) if examples else values
 
     def cost(self, regime: str, method: str, metric: str) -> float | None:
-        values = self.select(regime, method, "cost", metric)["value"]
-        return float(values.iloc[0]) if len(values) == 1 else None
+        values = self.select(regime, method, "cost", metric).value
+        return float(values[0]) if len(values) == 1 else None
 
     def chosen_trial(self, regime: str, method: str, metric: str) -> int | None:
         """The trial of a cell's final fits, if they have one trial."""
-        trials = self.select(regime, method, "final", metric)["trial"].dropna().unique()
-        return int(trials[0]) if len(trials) == 1 else None
+        trials = self.select(regime, method, "final", metric).trial
+        distinct = np.unique(trials[trials >= 0])
+        return int(distinct[0]) if len(distinct) == 1 else None
 
     @cached_property
     def _groups(self) -> dict[Any, Any]:
         return self.rows.groupby(_KEY, sort=False).indices
 
     @cached_property
-    def _beyond_key(self) -> pd.DataFrame:
-        """Taking rows from Arrow's strings is what would cost the time."""
-        return self.rows.drop(columns=_KEY).astype({"split": "category"})
+    def _whole(self) -> Selection:
+        """A report selects thousands of times, which pandas would make its main cost."""
+        rows = self.rows
+        trial, seed, example = (
+            rows[name].to_numpy(np.int64, na_value=-1) for name in Selection._fields[:3]
+        )
+        on_validation = (rows["split"] == "validation").to_numpy(bool)
+        return Selection(trial, seed, example, on_validation, rows["value"].to_numpy(np.float64))
 
     @cached_property
     def _finals(self) -> dict[Any, NDArray[np.float64] | None]:

@@ -34,7 +34,8 @@ def audit_all(folders: Sequence[Path], replay: Replay = _NO_REPLAY) -> list[Find
     findings = [finding for folder in folders for finding in audit_folder(folder, replay)]
     for project in dict.fromkeys(filter(None, map(layout.project_of, folders))):
         if (project / layout.REPORT).exists():
-            findings.append(Finding.of(layout.REPORT, "numbers", report_problems(project)))
+            problems = report_problems(project, findings)
+            findings.append(Finding.of(layout.REPORT, "numbers", problems))
     return findings
 
 

@@ -50,11 +50,11 @@ def gates(name: str) -> None:
     write_verdicts(layout.RESULTS / name)
 
 
-def report() -> None:
+def report(cores: str = "1") -> None:
     from geoaft.report.page import write_report
 
     _imports_done()
-    sources = write_report(Path())
+    sources = write_report(Path(), int(cores))
     for problem in sources.unreadable:
         print(f"Left out: {problem}")
     for study in sources.studies:

@@ -24,6 +24,11 @@ def cell_inputs(workflow: Workflow, run: Run, wildcards: Wildcards) -> list[Path
     return run.study(wildcards.study).awaited_by(wildcards.cell)
 
 
+def local_cores(workflow: Workflow) -> int:
+    """All of a local run's. A cluster's job, or the node that submits it, is asked for one."""
+    return int(workflow.cores) if workflow.local_exec else 1
+
+
 def explain_stale_lock(workflow: Workflow) -> None:
     locked = workflow.is_main_process and any(Path(".snakemake/locks").glob("*"))
     if locked and "--unlock" not in sys.argv:

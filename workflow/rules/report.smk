@@ -31,13 +31,13 @@ rule page:
         layout.REPORT,
     log:
         REPORT_LOG,
-    threads: 1
+    threads: lambda _: scheduling.local_cores(workflow)
     resources:
         **READING,
     message:
         "Rendering the report"
     shell:
-        "{JOB} report 2>&1 | tee {log:q}"
+        "{JOB} report {threads} 2>&1 | tee {log:q}"
 
 
 rule report:
@@ -46,10 +46,10 @@ rule report:
         PICTURES,
     log:
         REPORT_LOG,
-    threads: 1
+    threads: lambda _: scheduling.local_cores(workflow)
     resources:
         **READING,
     message:
         "Rendering the report"
     shell:
-        "{JOB} report 2>&1 | tee {log:q}"
+        "{JOB} report {threads} 2>&1 | tee {log:q}"

@@ -4,7 +4,7 @@ rule prepare:
         temp("results/{study}/prepared/{regime}"),
     log:
         "results/{study}/logs/prepare-{regime}.log",
-    threads: lambda wildcards: RUN.threads_to_prepare(wildcards, workflow.cores if workflow.local_exec else 1)
+    threads: lambda wildcards: RUN.threads_to_prepare(wildcards, scheduling.local_cores(workflow))
     resources:
         **RUN.needs("prepare"),
     message:
@@ -38,7 +38,7 @@ rule costs:
         "results/{study}/costs/{identity}.json",
     log:
         "results/{study}/logs/costs-{identity}.log",
-    threads: lambda wildcards: workflow.cores if workflow.local_exec else RUN.threads(wildcards)
+    threads: lambda wildcards: max(scheduling.local_cores(workflow), RUN.threads(wildcards))
     resources:
         **RUN.needs("costs"),
     message:
