@@ -49,7 +49,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
-def test_a_fresh_clone_renders_every_published_study_to_the_same_bytes_twice(clone):
+def test_a_fresh_clone_renders_every_published_study_to_the_same_bytes_on_any_cores(clone):
     first, page = written(clone), (clone / layout.REPORT).read_text(encoding="utf-8")
     names = [folder.name for folder in (clone / layout.PUBLISHED).iterdir()]
     assert sorted(re.findall(r'id="study-(.*?)"', page)) == sorted(names)
@@ -57,7 +57,7 @@ def test_a_fresh_clone_renders_every_published_study_to_the_same_bytes_twice(clo
     assert "Mahalanobis picks key D" in page
     assert re.search(r"Reported by the authors.*39\.9 to 41\.7", page, re.S)
     assert len(page.encode()) < 5e6
-    write_report(clone)
+    write_report(clone, cores=2)
     assert [path for path, content in written(clone).items() if content != first[path]] == []
 
 

@@ -17,7 +17,7 @@ from geoaft.kernels.token_loss import token_losses
 from geoaft.models.adapter import adapters
 from geoaft.protocol.resolve import resolve
 from geoaft.surroundings import Surroundings
-from geoaft.tasks import encoding
+from geoaft.tasks import encoding, packing
 from geoaft.tasks.linear_probe import regress
 from geoaft.tasks.packing import Sequences
 from geoaft.tasks.streams import Stream
@@ -354,3 +354,16 @@ def test_bases_default_rates_include_the_one_that_adapters_heads_get(home):
     regime = {"task": "classification", "data": TEXTS, "model": "bert", "max_tokens": 16}
     plan = resolve(small_study(regimes={"r": regime}, gates={}), Surroundings(home))
     assert plan.regimes["r"].setting.options["head_lr"] in plan.protocol.methods["base"].grid["lr"]
+
+
+@pytest.mark.parametrize(("name", "data"), [("bert", TEXTS), ("gpt2", TEXTS), ("vit", IMAGES)])
+def test_frozen_states_are_the_same_bits_on_any_number_of_workers(
+    home, tmp_path, monkeypatch, name, data
+):
+    monkeypatch.setitem(packing._TOKENS_AT_ONCE, "cpu", 32)  # many batches
+    placed = task(home, "classification", data=data, model=name, layers=1)
+    found = []
+    for workers in (1, 3):
+        each = placed.within(Surroundings(home, tmp_path / str(workers), workers=workers))
+        found.append([each.states("train", 1), each.features("inputs", each.division.train)])
+    torch.testing.assert_close(*found, rtol=0, atol=0)

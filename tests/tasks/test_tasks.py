@@ -136,3 +136,20 @@ def test_every_method_and_family_learns_on_frozen_features(kind, options):
     outcome, base = trained(task, kind, lr=0.03, **options), trained(task, "base")
     assert not outcome.diverged.any()
     assert outcome.metrics["log_loss"].mean() < base.metrics["log_loss"].mean()
+
+
+def test_a_teachers_own_sample_keeps_to_the_limit_of_a_split(monkeypatch):
+    counts = {f"{split}_sequences": 2 for split in ("train", "validation", "test")}
+    task = Synthetic.parse({"teacher": {"family": "l1"}, "tokens": 64} | counts)
+    monkeypatch.setattr("geoaft.tasks.synthetic.MAX_VALUES", 3 * 64 * (64 + 2 * 16))
+    drawn, randn = [], torch.randn
+    monkeypatch.setattr(torch, "randn", lambda shape, **k: drawn.append(shape) or randn(shape, **k))
+    task.problem(STREAMS[:1])
+    assert max(shape[1] for shape in drawn) == 3
+
+
+def test_a_teacher_scores_the_same_in_parts_as_all_at_once(monkeypatch):
+    task = synthetic(family="lp")
+    whole = task.problem(STREAMS).train
+    monkeypatch.setattr("geoaft.tasks.synthetic._PAIRS_AT_ONCE", 5 * 16**2)
+    torch.testing.assert_close(task.problem(STREAMS).train, whole)

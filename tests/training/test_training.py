@@ -127,3 +127,13 @@ def test_a_regime_that_gives_no_finite_score_fails_its_cell_with_a_message():
     flat = TOY | {"teacher": {"family": "rational_quadratic", "length": 1e30}}
     with pytest.raises(InputError, match="even the unadapted model has no finite score"):
         Trainer(cell(study=small_study(regimes={"toy": flat}, gates={}))).run()
+
+
+def test_large_fits_train_one_by_one_and_small_ones_together():
+    def sizes(**options):
+        trainer = Trainer(cell(study=small_study(regimes={"toy": TOY | options}, gates={})))
+        return [len(batch) for batch in trainer.batches([Fit(0, seed) for seed in range(4)])]
+
+    counts = {f"{split}_sequences": 8 for split in ("train", "validation", "test")}
+    assert sizes() == [4]
+    assert sizes(tokens=512, batch_size=8, **counts) == [1, 1, 1, 1]

@@ -46,6 +46,11 @@ def test_model_libraries_are_loaded_only_for_jobs_that_open_a_model(finished, op
     assert not run.loads_model("cell", wildcards(run, "cell", "toy"))
 
 
+def test_only_a_model_on_the_cpu_is_prepared_on_every_core(finished):
+    runs = (run_with(FROZEN), run_with({}), run_with(FROZEN, device="cuda"))
+    assert [run.threads_to_prepare(wildcards(run, "prepare"), 8) for run in runs] == [8, 1, 1]
+
+
 def test_a_cell_asks_for_more_with_layers_steps_and_attempts_but_first_for_a_day_at_most(finished):
     frozen, adapted = asked(run_with(FROZEN), "cell"), asked(run_with(ADAPTED), "cell")
     assert frozen["mem_mb"] < adapted["mem_mb"]
