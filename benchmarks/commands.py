@@ -1,6 +1,6 @@
 """The time and memory of each command that a user calls, each in a new process.
 
-    python -m benchmarks.commands [--parts commands growth store] [--cores 2] [--repeats 3]
+    python -m benchmarks.commands [--parts commands growth store published] [--cores 2] [--repeats 3]
 
 Studies take few steps here, since what is timed does not depend on them. `check` has them all.
 """
@@ -21,15 +21,15 @@ import yaml
 from benchmarks.common import REPOSITORY, copy_workflow, print_header, print_machine, print_row
 from geoaft.protocol.lock import read_lock
 from geoaft.protocol.yaml_file import read_yaml
+from geoaft.workflow.installed import STARTER
 
 FILE = Path("preregistration/study.yaml")
 
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
     mebibytes: float
-    """Of the largest process. The last two leave out the jobs that the warm server forks."""
+    """Of the largest process, apart from the training jobs that the warm server forks."""
 
 
 def measure(folder, command, repeats=1, before=lambda: None):
@@ -46,12 +46,12 @@ def measure(folder, command, repeats=1, before=lambda: None):
             if status:
                 log.seek(0)
                 sys.exit(f"{command} failed:\n{log.read()}")
-        costs.append((seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+        costs.append((seconds, usage.ru_maxrss / 1024))
     return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def shown(cost):
-    return f"{cost.seconds:.2f} s", f"{cost.cpu_seconds:.2f} s", f"{cost.mebibytes:,.0f} MiB"
+    return f"{cost.seconds:.2f} s", f"{cost.mebibytes:,.0f} MiB"
 
 
 def shortened(name):
@@ -76,8 +76,9 @@ def commands(parent, cores, repeats):
     def row(label, command, limit="", **options):
         print_row(label, *shown(measure(folder, command, repeats, **options)), limit)
 
-    print_header("Command", "Time", "CPU time", "Peak memory", "Limit")
+    print_header("Command", "Time", "Peak memory", "Limit")
     row("`geoaft --help`", "geoaft --help", "0.3 s")
+    row("`geoaft schema`", "geoaft schema")
     for path in sorted(REPOSITORY.glob("preregistration/*.yaml")):
         if read_yaml(path).get("run", "default") == "default":
             shutil.copy(path, folder)
@@ -88,35 +89,46 @@ def commands(parent, cores, repeats):
     row("`snakemake`, with nothing to do", run, "3 s")
     row("`snakemake report`", f"{run} report")
     row("`geoaft audit`", "geoaft audit")
-    starter = parent / "starter"
-    steps = [measure(parent, f"geoaft init {starter.name}")]
-    steps += [measure(starter, c) for c in ("geoaft freeze preregistration/starter.yaml", run)]
-    print_row(
-        "The starter: init, freeze, run", f"{sum(s.seconds for s in steps):.1f} s", "", "", "60 s"
-    )
+    row("`snakemake publish`", f"{run} publish")
+
+    def edit():
+        study = read_yaml(folder / FILE)
+        study["map"]["margin"] *= 2
+        (folder / FILE).write_text(yaml.safe_dump(study))
+
+    row("`geoaft amend`", f"geoaft amend {FILE} --reason timing", before=edit)
+    steps = {
+        "`geoaft init`": (parent, "geoaft init starter"),
+        "`geoaft pilot`": (parent / "starter", f"geoaft pilot {STARTER} --cores {cores}"),
+        "`geoaft freeze`": (parent / "starter", f"geoaft freeze {STARTER}"),
+        "`snakemake`": (parent / "starter", run),
+        "`geoaft audit --replay 3`": (parent / "starter", "geoaft audit --replay 3"),
+    }
+    for label, step in steps.items():
+        print_row(f"The starter: {label}", *shown(measure(*step)), "")
 
 
-def growth(parent, cores, repeats, whole=False):
+def growth(parent, cores, repeats):
     run = f"snakemake --cores {cores}"
-    stages = {"freeze": (f"geoaft freeze {FILE}", 1), "DAG": (f"{run} --dry-run", repeats)}
-    if whole:
-        stages |= {"Run": (run, 1), "Nothing to do": (run, repeats), "audit": ("geoaft audit", 1)}
+    stages = {
+        "`freeze`": (f"geoaft freeze {FILE}", 1),
+        "The DAG": (f"{run} --dry-run", repeats),
+        "The run": (run, 1),
+        "Nothing to do": (run, repeats),
+        "`audit`": ("geoaft audit", 1),
+    }
     costs, cells = [], []
     for times in (1, 10):
         study = shortened("identifiability")
         regimes = list(study["regimes"].items())
         study["regimes"] |= {f"{name}_{n}": r for name, r in regimes for n in range(1, times)}
-        folder = study_folder(parent, f"times-{times}-{whole}", study)
+        folder = study_folder(parent, f"times-{times}", study)
         costs.append([measure(folder, *stage) for stage in stages.values()])
         cells.append(len(read_lock((folder / FILE).with_suffix(".lock")).current.pairs()))
-    print_header("Stage", *(f"{n} cells: time, CPU time, memory" for n in cells), "Growth")
+    print_header("Stage", *(f"{n} cells: time, memory" for n in cells), "Growth")
     for stage, small, large in zip(stages, *costs, strict=True):
         ratios = ", ".join(f"{b / a:.1f}×" for a, b in zip(small, large, strict=True))
         print_row(stage, ", ".join(shown(small)), ", ".join(shown(large)), ratios)
-
-
-def growth_run(parent, cores, repeats):
-    growth(parent, cores, repeats, whole=True)
 
 
 def store(parent, cores, repeats):
@@ -129,21 +141,29 @@ def store(parent, cores, repeats):
     measure(folder, f"geoaft freeze {FILE}")
     measure(folder, f"snakemake --cores {cores}")
     rows = read_metadata(folder / "results/digits/metrics.parquet").num_rows
-    print_header(f"With a store of {rows:,} rows", "Time", "CPU time", "Peak memory")
-    for job in ("store digits", "gates digits", "report"):
+    print_header(f"With a store of {rows:,} rows", "Time", "Peak memory")
+    for job in ("store digits", "gates digits", f"report {cores}"):
         cost = measure(folder, f"geoaft.workflow.jobs {job}", repeats)
         print_row(f"The {job.split()[0]} job", *shown(cost))
     print_row("`geoaft audit`", *shown(measure(folder, "geoaft audit", repeats)))
 
 
-PARTS = {part.__name__: part for part in (commands, growth, growth_run, store)}
+def published(parent, cores, repeats):
+    (folder := parent / "published").mkdir()
+    copy_workflow(folder)
+    for name in ("preregistration", "results/published", "docs"):
+        shutil.copytree(REPOSITORY / name, folder / name, dirs_exist_ok=True)
+    print_header("With every published study", "Time", "Peak memory")
+    for command in (f"snakemake --cores {cores} report", "geoaft audit"):
+        print_row(f"`{command}`", *shown(measure(folder, command, repeats)))
+
+
+PARTS = {part.__name__: part for part in (commands, growth, store, published)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--parts", nargs="+", choices=PARTS, default=["commands", "growth", "store"]
-    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()

@@ -112,7 +112,9 @@ def main():
     tasks = {task.__name__: task for task in SIZES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=list(tasks))
-    parser.add_argument("--sizes", nargs="+", choices=("small", "large"), default=("small", "large"))
+    parser.add_argument(
+        "--sizes", nargs="+", choices=("small", "large"), default=("small", "large")
+    )
     parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
     commands = (f"geoaft freeze {FILE}", f"snakemake --cores {arguments.cores}")
