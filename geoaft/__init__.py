@@ -1,5 +1,6 @@
 """Geometry-adaptive fine-tuning. Public names load on first use, so this import needs no torch."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,12 @@ _HOMES = {
     "load_adapter": "geoaft.models.saving",
     "save_adapter": "geoaft.models.saving",
 }
+
+# transformers imports torchao, which then reports GPU extensions that GeoAFT does not use.
+logging.getLogger("torchao").addFilter(lambda record: "Failed to load" not in str(record.msg))
+logging.getLogger("torch.utils._pytree").addFilter(
+    lambda record: "Enum subclass" not in str(record.msg)
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -54,7 +54,6 @@ def _model_modules() -> list[str]:
 
     automatic = ("modeling", "tokenization", "image_processing")
     return [
-        "geoaft.models",  # only quiets torchao
         "huggingface_hub.hf_api",
         "peft",
         *(f"transformers.models.auto.{part}_auto" for part in automatic),
