@@ -1,6 +1,6 @@
 """The time and memory of each command that a user calls, each in a new process.
 
-    python -m benchmarks.commands [--parts commands growth store published] [--cores 2] [--repeats 3]
+    python -m benchmarks.commands [--parts commands growth ...] [--cores 2] [--repeats 3]
 
 Studies take few steps here, since what is timed does not depend on them. `check` has them all.
 """
