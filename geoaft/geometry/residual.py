@@ -11,6 +11,8 @@ from geoaft.geometry.heads import each, for_heads, linear, magnitude, orthonorma
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 
+_PAIRS_AT_ONCE = 2**20  # a plain formula holds many temporaries, which should stay in cache
+
 
 class GeometryResidual(ScoreTerm):
     """A geometry per head, behind a gate that starts at 0.
@@ -82,8 +84,10 @@ class GeometryResidual(ScoreTerm):
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         """g(u, v) by the family's plain formula."""
-        scores: Tensor = self._owner.family(*self._points(q, k, support))
-        return scores
+        u, v = self._points(q, k, support)
+        rows = max(1, _PAIRS_AT_ONCE // max(1, v.shape[:3].numel()))
+        parts: list[Tensor] = [self._owner.family(some, v) for some in u.split(rows, 2)]
+        return torch.cat(parts, 2) if len(parts) > 1 else parts[0]
 
     def measure(self, q: Tensor, k: Tensor, support: Support) -> None:
         if self.unit is not None:

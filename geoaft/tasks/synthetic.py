@@ -25,7 +25,6 @@ from geoaft.tasks.theory import MAX_HEAD_DIM, examine
 MAX_VALUES = 2**24
 """The most numbers that one split of one seed may hold."""
 _CALIBRATION_SEQUENCES = 64
-_PAIRS_AT_ONCE = 2**18
 
 
 class Teacher(WithFamily):
@@ -145,7 +144,7 @@ class Imitation(Problem):
     def _teacher(self, stream: Stream) -> GeometryResidual:
         teacher = self.task.build_teacher(stream.generator("teacher"))
         sequences = min(_CALIBRATION_SEQUENCES, MAX_VALUES // self.task.values_per_sequence)
-        scores = _plain_scores(teacher, *self._inputs(stream, "teacher's scale", sequences))
+        scores = teacher.unit_scores(*self._inputs(stream, "teacher's scale", sequences))
         teacher.scale.copy_(self.task.teacher.strength / centred_sd(scores))
         return teacher
 
@@ -154,7 +153,8 @@ class Imitation(Problem):
         drawn = {}
         for stream, teacher in self.teachers.items():
             q, k = self._inputs(stream, split, sequences)
-            scores = base_scores(q, k) + _plain_scores(teacher, q, k) * each(teacher.scale)
+            # The plain formula, so that a kernel's fault cannot hide in teacher and student alike.
+            scores = base_scores(q, k) + teacher.unit_scores(q, k) * each(teacher.scale)
             drawn[stream] = [x.transpose(0, 1) for x in (q, k, scores.softmax(-1))]
         columns = zip(*(drawn[stream] for stream in self.streams), strict=True)
         return Sequences(
@@ -208,13 +208,6 @@ class Imitation(Problem):
 
     def _per_fit(self, per_head: Tensor) -> Tensor:
         return per_head.double().view(-1, self.task.heads).mean(1)
-
-
-def _plain_scores(teacher: GeometryResidual, q: Tensor, k: Tensor) -> Tensor:
-    """By the plain formula, so that a kernel's fault cannot hide in teacher and student alike."""
-    count = max(1, _PAIRS_AT_ONCE // (q.shape[1:3].numel() * k.shape[2]))
-    parts = list(map(teacher.unit_scores, q.split(count), k.split(count)))
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _kl(attention: Tensor, scores: Tensor) -> Tensor:

@@ -148,8 +148,9 @@ def test_a_teachers_own_sample_keeps_to_the_limit_of_a_split(monkeypatch):
     assert max(shape[1] for shape in drawn) == 3
 
 
-def test_a_teacher_scores_the_same_in_parts_as_all_at_once(monkeypatch):
-    task = synthetic(family="lp")
+@pytest.mark.parametrize("family", registry.REGISTRY["family"])
+def test_a_teacher_scores_the_same_in_parts_as_all_at_once(monkeypatch, family):
+    task = synthetic(family=family)
     whole = task.problem(STREAMS).train
-    monkeypatch.setattr("geoaft.tasks.synthetic._PAIRS_AT_ONCE", 5 * 16**2)
+    monkeypatch.setattr("geoaft.geometry.residual._PAIRS_AT_ONCE", 5 * 256 * 16)
     torch.testing.assert_close(task.problem(STREAMS).train, whole)
