@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Annotated
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -119,8 +120,11 @@ class Pooled(Encoded):
         if self.model is None:
             return torch.from_numpy(getattr(self.dataset, field)[rows])
 
+        distinct, places = np.unique(rows, return_inverse=True)
+
         def compute() -> Tensors:
-            return {"features": embeddings(self.backbone, self.inputs(field, rows), self.pooling)}
+            inputs = self.inputs(field, distinct)
+            return {"features": embeddings(self.backbone, inputs, self.pooling)}
 
         what = ["features", field, self.image_size, self.pooling]
-        return self.once(what, rows, compute)["features"].double()
+        return self.once(what, distinct, compute)["features"][places].double()

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import PrivateAttr
 from torch import Tensor
 
 from geoaft.data.kinds import Rows, SplitName
@@ -23,6 +24,8 @@ class RankingTask(FrozenFeatures):
 
     batch_size: Size = 32
 
+    _distinct_candidates: int | None = PrivateAttr(None)
+
     @abstractmethod
     def grades(self, rows: Rows) -> NDArray[np.int8]:
         """(queries, candidates): above 0 where a candidate is relevant."""
@@ -33,7 +36,14 @@ class RankingTask(FrozenFeatures):
 
     @property
     def candidates(self) -> Rows:
-        return np.arange(len(getattr(self.dataset, self.sides[1])))
+        count = len(getattr(self.dataset, self.sides[1]))
+        return np.arange(count) % (self._distinct_candidates or count)
+
+    def sketch(self) -> Self:
+        """As many candidates, made of a few that repeat."""
+        sketch = super().sketch().changed()
+        sketch._distinct_candidates = self.few_examples
+        return sketch
 
     @property
     def most_components(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from multiprocessing import get_context
 
@@ -30,6 +30,8 @@ def pilot_cells(
 ) -> Iterator[tuple[tuple[str, str], Piloted]]:
     cells = [plan.cell(*pair) for pair in plan.pairs()]
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
+    # While one process passes a regime through its model, the others of that regime wait for it.
+    surroundings = replace(surroundings, workers=workers if surroundings.device == "cpu" else 1)
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(surroundings)), strict=True)
 

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 
 from geoaft.tasks.ranking import average_precision, ndcg, recall, reciprocal_rank
 from geoaft.tasks.streams import Stream
-from tests.tasks.own import TAXONOMY, fit, method, task
+from tests.tasks.own import JUDGED, TAXONOMY, fit, method, task
 
 STREAMS = [Stream("regime", seed) for seed in (0, 1)]
 FEW_SHOT = {"data": "digits", "shots": 3, "latent_dim": 8, "steps": 30}
@@ -89,3 +89,10 @@ def test_a_method_learns_to_rank_ancestors(taxonomy):
     fits = (fit(taxonomy, method(kind, lr=0.03)) for kind in ("base", "lora"))
     base, lora = (f.score(f.problem.validation).metrics["average_precision"].mean() for f in fits)
     assert lora > base + 0.05
+
+
+def test_a_sketch_ranks_as_many_documents_and_embeds_few(home):
+    whole = task(home, "retrieval", data=JUDGED, model="bert")
+    keys = whole.sketch().problem([Stream("regime", 0)]).keys[0, 0]
+    assert len(keys) == len(whole.dataset.documents) > 100
+    assert len(keys.round(decimals=3).unique(dim=0)) < 80
