@@ -14,6 +14,8 @@ from geoaft.geometry.forms import Form, Pairwise
 from geoaft.geometry.support import Support
 from geoaft.options import Options
 
+_SHORTCUTS = {"form": {"forward"}, "unprojected_form": {"forward", "condition", "form"}}
+
 
 class Family(nn.Module):
     """A similarity g(u, v). Parameters have heads as their first axis; `for_heads` reads them."""
@@ -28,6 +30,14 @@ class Family(nn.Module):
         super().__init__()
         self.held: dict[str, float] = {}
         """Parameters that a study keeps still at first, each with its share of the steps."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A fast form is for one formula. A subclass with another does not inherit it."""
+        super().__init_subclass__(**options)
+        own = set(vars(cls))
+        for shortcut, stands_for in _SHORTCUTS.items():
+            if own & stands_for and shortcut not in own:
+                setattr(cls, shortcut, getattr(Family, shortcut))
 
     def draw(self, generator: torch.Generator | None) -> None:
         """Draw any random starting values."""

@@ -5,7 +5,7 @@ import torch
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import RationalQuadratic
 
-from geoaft import GeometryResidual
+from geoaft import GeometryResidual, attention, registry
 from geoaft.geometry.family import build_family
 
 PRECISION = [[1, 0, 0], [0, 1 / 3, 0], [0, 0, 1 / 9]]
@@ -86,3 +86,20 @@ def test_wrong_shapes_and_masks_are_refused():
         residual(q.transpose(1, 2), q.transpose(1, 2))
     with pytest.raises(TypeError, match="mask must be boolean"):
         residual(q, q, torch.zeros(3, 3))
+
+
+@pytest.mark.parametrize("name", registry.REGISTRY["family"])
+def test_a_subclass_with_its_own_formula_does_not_get_its_parents_fast_path(name):
+    parent = registry.load("family", name)
+
+    class Doubled(parent):
+        def forward(self, u, v):
+            return 2 * super().forward(u, v)
+
+    found, (q, k, v) = [], torch.randn(3, 1, 2, 9, 6)
+    for family, gate in ((Doubled, 0.5), (parent, 1.0)):
+        start = torch.Generator().manual_seed(0)
+        residual = GeometryResidual(family(2, 3, family.Settings()), 2, 6, 3, generator=start)
+        residual.gate.data.fill_(gate)
+        found.append(attention(q, k, v, residual))
+    torch.testing.assert_close(*found)
