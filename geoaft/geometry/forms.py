@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from geoaft.geometry.heads import each, linear, pair_dot
+from geoaft.geometry.heads import each, pair_dot, projected
 from geoaft.kernels.dispatch import lp_distance_for
 
 
@@ -55,7 +55,7 @@ class Norm(Pairwise):
     def points(self) -> tuple[Tensor, Tensor]:
         if self.maps is None:
             return self.u, self.v
-        return linear(self.u, self.maps[0]), linear(self.v, self.maps[1])
+        return projected(self.u, self.v, self.maps)
 
     def scores(self) -> Tensor:
         u, v = self.points()

@@ -34,6 +34,10 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     return torch.bmm(rows, weight.mT).view(heads, batch, tokens, weight.shape[1]).transpose(0, 1)
 
 
+def projected(q: Tensor, k: Tensor, maps: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    return linear(q, maps[0]), linear(k, maps[1])
+
+
 def pair_dot(u: Tensor, v: Tensor) -> Tensor:
     """u_i · v_j, as (batch, heads, queries, keys). Heads lead in memory, as after `linear`."""
     return (u.transpose(0, 1) @ v.permute(1, 0, 3, 2)).transpose(0, 1)

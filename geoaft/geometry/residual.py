@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from geoaft.geometry.family import Family, build_family
 from geoaft.geometry.forms import Bilinear, Form
-from geoaft.geometry.heads import each, for_heads, linear, magnitude, orthonormal, valid_rms
+from geoaft.geometry.heads import each, for_heads, magnitude, orthonormal, projected, valid_rms
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
 
@@ -64,8 +64,7 @@ class GeometryResidual(ScoreTerm):
 
     def project(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         """u = Pq q and v = Pk k, as (batch, heads, tokens, dim)."""
-        for_queries, for_keys = self._maps(q, k)
-        return linear(q, for_queries), linear(k, for_keys)
+        return projected(q, k, self._maps(q, k))
 
     def weight(self, like: Tensor) -> Tensor:
         """α · c, per head."""
@@ -76,15 +75,16 @@ class GeometryResidual(ScoreTerm):
         family, maps, weight = self._owner.family, self._maps(q, k), self.weight(q)
         if form := family.unprojected_form(q, k, maps, weight):
             return form
-        u, v = self._points(q, k, support)
-        form = family.form(u, v, weight)
+        u, v = projected(q, k, maps)
+        form = family.form(family.condition(u, v, support), v, weight)
         if isinstance(form, Bilinear) and form.v is v:
             return Bilinear(form.u, v, form.key_bias, maps[1])
         return form
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         """g(u, v) by the family's plain formula."""
-        u, v = self._points(q, k, support)
+        u, v = self.project(q, k)
+        u = self._owner.family.condition(u, v, support)
         rows = max(1, _PAIRS_AT_ONCE // max(1, v.shape[:3].numel()))
         parts: list[Tensor] = [self._owner.family(some, v) for some in u.split(rows, 2)]
         return torch.cat(parts, 2) if len(parts) > 1 else parts[0]
@@ -103,10 +103,6 @@ class GeometryResidual(ScoreTerm):
     @property
     def _owner(self) -> "GeometryResidual":
         return self.lender[0] if self.lender else self
-
-    def _points(self, q: Tensor, k: Tensor, support: Support) -> tuple[Tensor, Tensor]:
-        u, v = self.project(q, k)
-        return self._owner.family.condition(u, v, support), v
 
     def _maps(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         for_queries, for_keys = self._projections()
