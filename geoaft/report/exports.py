@@ -13,9 +13,8 @@ from geoaft import files
 from geoaft.report.table import Table
 
 Drawn = dict[str, bytes]
-_inherited: list[
-    Callable[[], Drawn]
-] = []  # in a fork: the figures to draw, which would be slow to send
+_inherited: list[Callable[[], Drawn]] = []
+"""In a fork: the figures to draw, which would be slow to send."""
 
 
 @dataclass(frozen=True)
