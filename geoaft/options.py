@@ -1,9 +1,10 @@
 """The base of every block of options that a user writes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from geoaft.errors import InputError, unknown
 from geoaft.registry import Component
@@ -18,6 +19,13 @@ _PLAIN_WORDS = {
 
 class Start:
     """Marks an option that only sets starting values. Trials that differ in it share a batch."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """Marks an option that older locks lack, with the value that keeps their studies as frozen."""
+
+    value: Any
 
 
 class Options(BaseModel):
@@ -37,11 +45,14 @@ class Options(BaseModel):
         return cls
 
     @classmethod
-    def parse(cls, values: Any) -> Self:
-        """Validate, and raise the first fault as an InputError that carries its key."""
+    def parse(cls, values: Any, *, from_lock: bool = False) -> Self:
+        """Validate, and raise the first fault as an InputError that carries its key.
+
+        A lock spells out every option that there was, so one that it lacks takes its `Earlier`.
+        """
         target = cls.specialise(values) if isinstance(values, Mapping) else cls
         try:
-            return target.model_validate(values)
+            return target.model_validate(values, context={"from_lock": from_lock})
         except ValidationError as error:
             fault = error.errors()[0]
             cause = fault.get("ctx", {}).get("error")
@@ -62,6 +73,14 @@ class Options(BaseModel):
                 if field and isinstance(value, bool) and field.annotation is not bool:
                     raise InputError("true and false are not values of this key", key)
         return values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_earlier(cls, values: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(values, Mapping) and (info.context or {}).get("from_lock")):
+            return values
+        marks = ((key, mark) for key, field in cls.model_fields.items() for mark in field.metadata)
+        return {key: mark.value for key, mark in marks if isinstance(mark, Earlier)} | dict(values)
 
     def components(self) -> list[Component]:
         """The registry entries that these options name. Their code is part of a cell's identity."""

@@ -1,6 +1,6 @@
 """Keeping a later release out of an amendment: only what the file changes may change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from geoaft import registry
@@ -49,7 +49,7 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
 def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
     """Frozen options as they read today, or None if an edited plug-in no longer takes them."""
     try:
-        return registry.load(table, kind).parse(options).model_dump(mode="json")
+        return registry.load(table, kind).parse(options, from_lock=True).model_dump(mode="json")
     except InputError:
         return None
 
@@ -57,6 +57,13 @@ def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
 def frozen_defaults(frozen: Plan, plugins: Mapping[str, Plugin]) -> dict[str, Any]:
     """The protocol, less the blocks that use a plug-in if one was edited: that edit is meant."""
     values, before = frozen.protocol.model_dump(mode="json"), frozen.protocol.plugins
+    for name, grid in frozen.methods.items():
+        _add_newer(
+            values["methods"][name], grid.trials[0], _today("method", grid.kind, grid.trials[0])
+        )
+    for setting in (regime.setting for regime in frozen.regimes.values()):
+        today = _today("task", setting.task, setting.options)
+        _add_newer(values["regimes"][setting.stem], setting.options, today)
     if any(plugins.get(name) != was for name, was in before.items()):
         for name, grid in frozen.methods.items():
             if provide(before, grid.uses):
@@ -67,22 +74,33 @@ def frozen_defaults(frozen: Plan, plugins: Mapping[str, Plugin]) -> dict[str, An
     return values
 
 
-def keep_defaults(new: Any, old: Any, frozen: Any) -> Any:
+def _add_newer(block: Any, then: Any, today: Any) -> None:
+    """Give a frozen block the options that were added since, as its study runs with them."""
+    if all(isinstance(each, dict) for each in (block, then, today)):
+        for key, value in today.items():
+            if key in then:
+                _add_newer(block.get(key), then[key], value)
+            else:
+                block[key] = value
+
+
+def keep_defaults(new: Any, old: Any, frozen: Any, outer_axes: Iterable[str] = ()) -> Any:
     """`new`, with each key that neither it nor `old` spells out set to its frozen default."""
     if not all(isinstance(block, dict) for block in (new, old, frozen)):
         return new
-    axes = {*_keys(new.get("grid")), *_keys(new.get("sweep"))}
-    varied = {axis.split(".")[0] for axis in axes}
-    if any(new.get(key) != old.get(key) or key in varied for key in _DECIDING_KEYS):
+    axes = {*outer_axes, *_keys(new.get("grid")), *_keys(new.get("sweep"))}
+    if any(new.get(key) != old.get(key) or key in axes for key in _DECIDING_KEYS):
         return new
-    stated = {*old, *varied, "grid", "metric", "base"}  # the last three follow from other keys
+    dotted = [axis.split(".", 1) for axis in axes if "." in axis]
+    stated = {*old, *axes, "grid", "metric", "base"}  # the last three follow from other keys
     defaults = {key: value for key, value in frozen.items() if key not in stated}
-    return defaults | {
-        key: value
-        if key in {*varied, "grid", "sweep"}
-        else keep_defaults(value, old.get(key, {}), frozen.get(key))
-        for key, value in new.items()
-    }
+    for key, value in ({block: {} for block, _ in dotted} | new).items():
+        inner = [rest for block, rest in dotted if block == key]
+        is_axes = key in ("grid", "sweep")
+        defaults[key] = (
+            value if is_axes else keep_defaults(value, old.get(key, {}), frozen.get(key), inner)
+        )
+    return defaults
 
 
 def _keys(block: Any) -> list[str]:

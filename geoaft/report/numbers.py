@@ -23,6 +23,13 @@ def score(value: Any, metric: Metric, signed: bool = False) -> str:
     )
 
 
+def margin(value: float, metric: Metric) -> str:
+    """With its unit, since a file takes 0.02 where a report shows 2 points."""
+    if not metric.fraction:
+        return f"{value:.4g}"
+    return f"{100 * value:.4g} point{'s' * (round(100 * value, 4) != 1)}"
+
+
 def units(name: str, metric: Metric) -> str:
     return f"{name}, points" if metric.fraction else name
 

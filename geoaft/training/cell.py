@@ -44,10 +44,10 @@ class Trainer:
         surroundings = _settled(cell, surroundings or Surroundings())
         self._plugins = as_frozen(cell.plugins, surroundings.home)
         plugins.activate(self._plugins)
-        task: Task = registry.load("task", cell.setting.task).parse(cell.setting.options)
-        self.task = task.within(surroundings)
+        task: type[Task] = registry.load("task", cell.setting.task)
+        self.task = task.parse(cell.setting.options, from_lock=True).within(surroundings)
         kind = registry.load("method", cell.grid.kind)
-        self.trials: list[Method] = [kind.parse(options) for options in cell.grid.trials]
+        self.trials: list[Method] = [kind.parse(each, from_lock=True) for each in cell.grid.trials]
         cell.setting.check_data(self.task.facts())
 
     def run(self) -> list[Measurement]:
