@@ -4,7 +4,7 @@ from geoaft.store import layout
 from geoaft.workflow import scheduling
 from geoaft.workflow.snakefile import JOB, PYTHON, READING, WARM_JOB, Run, code_files
 
-RUN = Run(config)
+RUN = Run(config, workflow.config_settings.config_args)
 scheduling.explain_stale_lock(workflow)
 
 
@@ -15,6 +15,7 @@ wildcard_constraints:
 # They are short, and their output is for the terminal.
 localrules:
     illustration,
+    contents,
     page,
     report,
     audit,

@@ -9,14 +9,16 @@ import argparse
 import gc
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from benchmarks.common import print_header, print_row
+from geoaft.gates import amendments, map_rule
 from geoaft.gates.comparison import Comparison, contrast
-from geoaft.gates.decisions import Claim, decide, decide_map
+from geoaft.gates.decisions import Claim, decide
 from geoaft.gates.statistics import paired
+from geoaft.protocol.lock import Judged
 
 ALPHA, MARGIN = 0.05, 0.02
 BOUNDARY = {"superiority": MARGIN, "non_inferiority": -MARGIN, "equivalence": MARGIN}
@@ -29,8 +31,10 @@ class Scenario:
     seeds: int
     draw: Callable
     """(generator, seeds, true mean) → paired differences."""
-    holds: bool = True
-    """Whether the nominal rate is promised here."""
+    reach: float | None = None
+    """1 for accuracy."""
+    about_the_mean: bool = False
+    """Gates claim nothing of a mean that rare runs decide. These rows show why."""
 
 
 def normal(rng, seeds, mean):
@@ -78,9 +82,8 @@ def right_or_wrong(contested, examples=540):
     return draw
 
 
-def crossed_failures(rng, seeds, mean):
-    shock = 0.2 * (0.05 - (rng.random((seeds, 1)) < 0.05))
-    return effects(0, 0.05, 0.05)(rng, seeds, mean) + shock
+def crossed_failures(rng, seeds, typical):
+    return effects(0, 0.05, 0.05)(rng, seeds, typical) - 0.2 * (rng.random((seeds, 1)) < 0.05)
 
 
 SCENARIOS = [
@@ -95,11 +98,14 @@ SCENARIOS = [
     ),
     Scenario("crossed", "only examples vary", 5, effects(0, 0.08, 0.05)),
     Scenario("crossed", "only seeds vary", 5, effects(0.01, 0, 0.05)),
-    *(Scenario("crossed", "accuracy, 20% contested", n, right_or_wrong(0.2)) for n in (5, 10)),
-    Scenario("crossed", "accuracy, 3% contested", 10, right_or_wrong(0.03), holds=False),
-    Scenario("redrawn", "skewed; mean on the margin", 20, skewed, holds=False),
-    Scenario("redrawn", "5% of runs fail; mean on the margin", 20, rare_failures, holds=False),
-    Scenario("crossed", "5% of seeds fail; mean on the margin", 10, crossed_failures, holds=False),
+    *(
+        Scenario("crossed", f"accuracy, {share:.0%} contested", n, right_or_wrong(share), reach=1)
+        for share in (0.2, 0.03)
+        for n in (5, 10)
+    ),
+    Scenario("crossed", "5% of seeds fail; a typical one on the margin", 10, crossed_failures),
+    Scenario("redrawn", "skewed", 20, skewed, about_the_mean=True),
+    Scenario("redrawn", "5% of runs fail", 20, rare_failures, about_the_mean=True),
 ]
 
 
@@ -114,15 +120,20 @@ def correlated(draw, correlation, spread=1.0):
     return both
 
 
-def right_or_wrong_in_both(rng, seeds, mean, examples=540):
+def right_or_wrong_in_both(share, examples=540):
     """Accuracy. An example is contested in both regimes or in neither, and leans the same way."""
-    contested, leaning = rng.random(examples) < 0.2, rng.uniform(0.2, 0.8, examples)
-    shares = (leaning + mean / 0.2 / 2, leaning)
-    draws = (rng.random((2, seeds, examples)) for _ in shares)
-    return [
-        ((ours < share).astype(float) - (theirs < 1 - share)) * contested
-        for share, (ours, theirs) in zip(shares, draws, strict=True)
-    ]
+
+    def draw(rng, seeds, mean):
+        contested, shift = rng.random(examples) < share, mean / share / 2
+        leaning = rng.uniform(0.2, 0.8 - shift, examples)
+        leanings = (leaning + shift, leaning)
+        draws = (rng.random((2, seeds, examples)) for _ in leanings)
+        return [
+            ((ours < p).astype(float) - (theirs < 1 - p)) * contested
+            for p, (ours, theirs) in zip(leanings, draws, strict=True)
+        ]
+
+    return draw
 
 
 _VARYING = effects(0.005, 0.05, 0.05)
@@ -131,7 +142,12 @@ CONTRASTS = [
     Scenario("redrawn", "heavy tails, independent", 20, correlated(heavy_tails, 0)),
     Scenario("crossed", "correlation 0.8", 5, correlated(_VARYING, 0.8)),
     Scenario("crossed", "correlation 0.5, one regime 3× as noisy", 5, correlated(_VARYING, 0.5, 3)),
-    Scenario("crossed", "accuracy, the same 20% contested", 5, right_or_wrong_in_both),
+    *(
+        Scenario(
+            "crossed", f"accuracy, the same {p:.0%} contested", 5, right_or_wrong_in_both(p), 1
+        )
+        for p in (0.2, 0.03)
+    ),
 ]
 
 
@@ -143,14 +159,15 @@ def gate_errors(scenario, kind, runs, seed=0):
     """The shares of runs that pass, and that fail. On the boundary, either is an error."""
     rng = np.random.default_rng(seed)
     draws = (scenario.draw(rng, scenario.seeds, BOUNDARY[kind]) for _ in range(runs))
-    return _shares(kind, map(paired, draws))
+    return _shares(kind, (paired(each, scenario.reach) for each in draws))
 
 
 def contrast_errors(scenario, runs, seed=0):
     """As `gate_errors`, where one regime's advantage exceeds the other's by exactly the margin."""
     rng = np.random.default_rng(seed)
     draws = (scenario.draw(rng, scenario.seeds, MARGIN) for _ in range(runs))
-    found = (contrast({"a": Comparison(scores=a), "b": Comparison(scores=b)}) for a, b in draws)
+    sides = ([Comparison(scores=each, reach=scenario.reach) for each in both] for both in draws)
+    found = (contrast({"a": a, "b": b}) for a, b in sides)
     return _shares("regime_contrast", (each.difference for each in found))
 
 
@@ -160,7 +177,7 @@ def _shares(kind, differences):
 
 
 def study_errors(runs, seed=0):
-    """The shares of studies with a false pass, a false fail, and a false cell of the map.
+    """The shares of studies with a false pass, and with a false fail.
 
     A study has six gates on their boundaries, one of each kind and design, and two that are plainly
     true. Each gate also has a second comparator, against which its claim plainly holds.
@@ -175,11 +192,53 @@ def study_errors(runs, seed=0):
         ]
         true = [Claim("superiority", MARGIN, [paired(draw(rng, n, 0.2))]) for draw, n in designs]
         gates = verdicts(claims + true)[: len(claims)]
-        cells = decide_map([(claim.differences[0], MARGIN) for claim in claims], ALPHA)
-        errors.append(
-            ("passed" in gates, "failed" in gates, any(c.verdict != "inconclusive" for c in cells))
-        )
+        errors.append(("passed" in gates, "failed" in gates))
     return np.mean(errors, 0)
+
+
+ROWS = [
+    Scenario("redrawn", "normal", 10, normal),
+    Scenario("crossed", "seeds and examples vary", 5, _VARYING),
+    *(
+        Scenario("crossed", f"accuracy, {p:.0%} contested", 5, right_or_wrong(p), reach=1)
+        for p in (0.2, 0.03)
+    ),
+]
+
+
+def row_errors(scenario, runs, seed=0):
+    """The share of map rows with any false verdict, where all four leads lie on a margin."""
+    rng, leads, errors = np.random.default_rng(seed), (MARGIN, MARGIN, -MARGIN, -MARGIN), 0
+    true = [{map_rule.NO_WORSE if x > 0 else map_rule.NO_BETTER, "inconclusive"} for x in leads]
+    for _ in range(runs):
+        cells = [paired(scenario.draw(rng, scenario.seeds, x), scenario.reach) for x in leads]
+        found = map_rule.read_row(cells, MARGIN, ALPHA)
+        errors += any(cell.verdict not in right for cell, right in zip(found, true, strict=True))
+    return errors / runs
+
+
+def added_seeds_errors(runs, seed=0):
+    """A user adds five seeds until a false claim passes, up to 50.
+
+    Returns the shares of such studies that pass by their verdict, and by their exploratory one.
+    """
+    rng, passes, draw = np.random.default_rng(seed), [], effects(0.01, 0, 0.05)
+    claims = replace(amendments.GATES, terms=lambda seeds, _: amendments.Terms(seeds, {}))
+    for _ in range(runs):
+        scores, rounds, counts = draw(rng, 50, MARGIN), [], range(5, 55, 5)
+        for number, seeds in enumerate(counts):
+            (verdict,) = verdicts([Claim("superiority", MARGIN, [paired(scores[:seeds])])])
+            rows = {
+                "gates": [{"gate": "g", "regime": "r", "verdict": verdict}],
+                "map": [],
+                "kinds": [],
+            }
+            rounds.append(Judged(revision=number, scores_sha256="", cells=(), **rows))
+            if verdict == "passed":
+                break
+        (row,) = amendments.standing_rows(claims, counts[: len(rounds)], rounds)
+        passes.append((row["verdict"] == "passed", verdict == "passed"))
+    return np.mean(passes, 0)
 
 
 def ceiling(runs):
@@ -193,12 +252,18 @@ def print_gates(runs):
     print_header("Design", "Differences", "Seeds", "Superiority", "Non-inferiority", "Equivalence")
     for number, scenario in enumerate(SCENARIOS):
         rates = [gate_errors(scenario, kind, runs, [number, n]) for n, kind in enumerate(BOUNDARY)]
-        print_row(scenario.design, scenario.noise, scenario.seeds, *map(_percent, rates))
-        promised += [rate for pair in rates for rate in pair] * scenario.holds
+        noise = scenario.noise + "; the mean on the margin" * scenario.about_the_mean
+        print_row(scenario.design, noise, scenario.seeds, *map(_percent, rates))
+        promised += [rate for pair in rates for rate in pair] * (not scenario.about_the_mean)
     across = study_errors(runs)
-    print_header("Any false pass", "Any false fail", "Any false cell of the map")
-    print_row(*(f"{100 * rate:.1f}" for rate in across))
-    return [*promised, *across]
+    standing, exploratory = added_seeds_errors(runs)
+    print_header("Any false pass", "Any false fail", "Adding seeds: passed", "Exploratory")
+    print_row(*(f"{100 * rate:.1f}" for rate in (*across, standing, exploratory)))
+    print_header("Design", "Differences", "Seeds", "Any false cell in a row of four")
+    for number, scenario in enumerate(ROWS):
+        promised.append(row_errors(scenario, runs, number))
+        print_row(scenario.design, scenario.noise, scenario.seeds, _percent(promised[-1:]))
+    return [*promised, *across, standing]
 
 
 def print_contrasts(runs):

@@ -26,6 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 File = Annotated[Path, typer.Argument(help="A preregistration, in YAML.")]
+Folders = Annotated[
+    list[Path] | None, typer.Argument(help="Result folders. By default, all under results/.")
+]
 
 
 def _available(device: Device) -> Device:
@@ -79,9 +82,10 @@ def pilot(
 @app.command()
 def freeze(file: File) -> None:
     """Write the lock that lets a preregistration run."""
-    from geoaft.protocol import freezing, lock
+    from geoaft.protocol import lock
+    from geoaft.workflow import registering
 
-    frozen = freezing.freeze(file).current
+    frozen = registering.freeze(file).current
     _warn(file, frozen)
     print(f"{file} is frozen as {frozen.protocol_hash}")
     print(f"Commit and push {lock.lock_path(file)} before you run the study.")
@@ -90,19 +94,22 @@ def freeze(file: File) -> None:
 @app.command()
 def amend(file: File, reason: Annotated[str, typer.Option(help="Why the study changes.")]) -> None:
     """Append the file's changes, and the reason for them, to its lock."""
-    from geoaft.protocol import freezing
+    from geoaft.workflow import registering
 
-    lock = freezing.amend(file, reason)
+    lock = registering.amend(file, reason)
     _warn(file, lock.current)
-    print(f"Amendment {len(lock.revisions) - 1} of {file}:", *lock.current.changes, sep="\n  ")
+    print(f"Amendment {lock.amendments} of {file}:", *lock.current.changes, sep="\n  ")
     print(f"The protocol is now {lock.current.protocol_hash}")
+    if any(revision.seen for revision in lock.revisions):
+        print(
+            "This study already has test scores, so its verdicts stay, and what the amendment "
+            "gives is exploratory. To confirm that, register a new study."
+        )
 
 
 @app.command()
 def audit(
-    folders: Annotated[
-        list[Path] | None, typer.Argument(help="Result folders. By default, all under results/.")
-    ] = None,
+    folders: Folders = None,
     replay: Annotated[
         int, typer.Option(min=0, metavar="N", help="Retrain N sampled final fits of each study.")
     ] = 0,
@@ -126,14 +133,24 @@ def audit(
             (
                 f.subject,
                 f.check,
-                "FAILED" if f.problems else "ok",
-                "\n".join(f.problems) or f.detail,
+                "FAILED" if f.problems else "unclear" if f.doubts else "ok",
+                "\n".join(f.problems or filter(None, (f.detail, *f.doubts))),
             )
             for f in findings
         ]
         terminal.table(["Subject", "Check", "Result", "Detail"], rows)
-        print("Sound." if sound else "Not sound.")
+        doubted = any(finding.doubts for finding in findings)
+        print("Sound." + " See what is marked unclear." * doubted if sound else "Not sound.")
     raise typer.Exit(0 if sound else 1)
+
+
+@app.command()
+def migrate(folders: Folders = None) -> None:
+    """Rewrite an earlier release's verdicts under today's tests. It trains nothing."""
+    from geoaft.workflow.migrating import migrate_all
+
+    for folder, changed in migrate_all(folders or []):
+        print(f"Migrated {folder}: {changed} stored verdicts differ from today's, and are kept")
 
 
 @app.command()

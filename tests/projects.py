@@ -12,10 +12,10 @@ import yaml
 
 from benchmarks.common import REPOSITORY, copy_workflow
 from geoaft.gates.results import read_results, write_verdicts
-from geoaft.protocol import freezing
 from geoaft.report.page import write_report
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import PROBED_COSTS
+from geoaft.workflow import registering
 from geoaft.workflow.collecting import collect
 from geoaft.workflow.running import probe_cells, train_cell
 from geoaft.workflow.studies import open_study
@@ -99,10 +99,16 @@ class Project:
         return file
 
     def freeze(self, study):
-        return freezing.freeze(self.write(study))
+        return registering.freeze(self.write(study))
 
     def amend(self, study, reason="a test"):
-        return freezing.amend(self.write(study), reason)
+        return registering.amend(self.write(study), reason)
+
+    def start_over(self, study):
+        """Another protocol, as if no test score had been seen. Cells that it shares are reused."""
+        for path in (self.lock, *self.folder.glob("*.*"), *self.folder.glob("cells/*.lock")):
+            path.unlink(missing_ok=True)
+        return self.freeze(study)
 
     def results(self):
         return read_results(self.folder)

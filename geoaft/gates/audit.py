@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoaft.gates.results import Results, derive
+from geoaft.gates.decisions import gate_verdict
+from geoaft.gates.history import Stored
+from geoaft.gates.results import Results
+from geoaft.gates.tables import KEYS, STORED_VERDICT
 from geoaft.protocol.plan import Plan
 from geoaft.store import layout
 from geoaft.store.metrics import SCHEMA, Selection, rows_sha256
-from geoaft.store.parquet import to_frame
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
 
 _MOST_PROBLEMS = 5
@@ -26,6 +28,8 @@ class Finding:
     check: str
     problems: tuple[str, ...] = ()
     detail: str = ""
+    doubts: tuple[str, ...] = ()
+    """What the check could neither confirm nor fault."""
 
     @classmethod
     def of(
@@ -42,7 +46,7 @@ def audit(results: Results) -> list[Finding]:
     return [Finding.of(results.folder, name, check(results)) for name, check in CHECKS.items()]
 
 
-def _hashes(results: Results) -> Iterator[str]:
+def _hashes(results: Stored) -> Iterator[str]:
     provenance, current = results.store.provenance, results.lock.current
     if provenance.protocol_hash != current.protocol_hash or provenance.lock_seal != current.seal:
         yield "the store was made under another lock"
@@ -68,7 +72,7 @@ def _registered(plan: Plan) -> Iterator[tuple[tuple[Any, ...], int]]:
             yield (name, method, "cost", -1, -1, "", metric), 0
 
 
-def _rows(results: Results) -> Iterator[str]:
+def _rows(results: Stored) -> Iterator[str]:
     plan, keys = results.lock.current, SCHEMA.names[:-2]
     rows = results.store.rows.fillna({"trial": -1, "seed": -1, "split": "", "example": -1})
     if not np.isfinite(rows["value"].to_numpy(float)).all():
@@ -103,14 +107,14 @@ def _label(key: tuple[Any, ...]) -> str:
     return ", ".join([f"{method} in {regime}", phase, *numbers, metric])
 
 
-def _sealed(results: Results) -> Iterator[str]:
+def _sealed(results: Stored) -> Iterator[str]:
     rows = results.store.rows
     leaks = rows[(rows["split"] == "test") & (rows["phase"] != "final")]
     for regime, method in leaks[["regime", "method"]].drop_duplicates().to_numpy():
         yield f"{method} in {regime}: the search has scores on test"
 
 
-def _selections(results: Results) -> Iterator[str]:
+def _selections(results: Stored) -> Iterator[str]:
     plan, store = results.lock.current, results.store
     later = store.rows.loc[store.rows["phase"] != "search", ["regime", "method", "trial"]]
     used = later.groupby(["regime", "method"])["trial"].unique().to_dict()
@@ -127,7 +131,7 @@ def _selections(results: Results) -> Iterator[str]:
             yield f"{method} in {regime}: trial {best} was best on validation, not {chosen}"
 
 
-def _budgets(results: Results) -> Iterator[str]:
+def _budgets(results: Stored) -> Iterator[str]:
     plan, store = results.lock.current, results.store
     for name, method in plan.pairs():
         regime = plan.regimes[name]
@@ -147,10 +151,20 @@ def _trial_values(rows: Selection) -> list[tuple[int, float]]:
     return list(dict.fromkeys(zip(rows.trial.tolist(), rows.value.tolist(), strict=True)))
 
 
+def _earlier(results: Results) -> Iterator[str]:
+    for each in results.earlier:
+        place = f"{layout.EARLIER}/{each.folder.name}"
+        if not results.lock.continues(each.lock):
+            yield f"{place} belongs to another lock's history"
+        yield from (f"{place}: {problem}" for problem in _hashes(each))
+
+
 def _verdicts(results: Results) -> Iterator[str]:
-    stored = {layout.GATES: results.gates, layout.MAP: results.map}
-    for name, table in derive(results.lock, results.store).items():
-        expected, found = to_frame(table), stored[name]
+    for name, written in results.written.items():
+        if written.format == 1:
+            yield from _format_1_table(results, name)
+            continue
+        expected, found = results.derived[name].drop(columns=STORED_VERDICT), written.rows
         if len(expected) != len(found):
             yield f"{name} has {len(found)} rows, not {len(expected)}"
             continue
@@ -159,6 +173,22 @@ def _verdicts(results: Results) -> Iterator[str]:
                 if not _same(right, held):
                     where = " / ".join(expected.iloc[row].filter(["gate", "regime", "comparator"]))
                     yield f"{name}, {where}: {column} is {held}, but recomputes as {right}"
+
+
+def _format_1_table(results: Results, name: str) -> Iterator[str]:
+    """Its tests are gone. Its estimates must still recompute, and its gates follow their own p."""
+    rows = results.judged.gates if name == layout.GATES else results.judged.map
+    estimates = {tuple(row[key] for key in KEYS[name]): row["estimate"] for row in rows}
+    alpha = results.lock.current.protocol.statistics.alpha
+    for held in results.written[name].rows.to_dict("records"):
+        key = tuple(held[key] for key in KEYS[name])
+        right = {"estimate": estimates.get(key)}
+        if name == layout.GATES and held["verdict"] not in ("incomplete", "invalid"):
+            right["verdict"] = gate_verdict(held["p_adjusted"], held["p_reversed_adjusted"], alpha)
+        for column, value in right.items():
+            if not _same(value, held[column]):
+                where = " / ".join(key)
+                yield f"{name}, {where}: {column} is {held[column]}, but recomputes as {value}"
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -175,5 +205,6 @@ CHECKS: dict[str, Callable[[Results], Iterator[str]]] = {
     "test split sealed": _sealed,
     "selections": _selections,
     "trials and budgets": _budgets,
+    "earlier results": _earlier,
     "verdicts": _verdicts,
 }

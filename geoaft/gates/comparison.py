@@ -1,9 +1,11 @@
 """One method against one comparator, read from the store."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from geoaft.gates.statistics import Difference, Scores, paired
+from geoaft.measures import Metric
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import BASE
 from geoaft.store.metrics import Store
@@ -22,12 +24,16 @@ class Comparison:
     """Whether neither side beats `base` by more than the margin."""
     scores: Scores | None = None
     """The paired differences themselves, as (seeds,) or (seeds, examples)."""
+    reach: float | None = None
+    """The largest that one of them could be, if the scores are bounded."""
 
     @classmethod
-    def of(cls, scores: Scores, faults: list[str], nothing_learned: bool) -> "Comparison":
-        difference = paired(scores) if len(scores) > 1 else None
+    def of(
+        cls, scores: Scores, faults: list[str], nothing_learned: bool, reach: float | None
+    ) -> "Comparison":
+        difference = paired(scores, reach) if len(scores) > 1 else None
         fault = "; ".join(faults) or None
-        return cls(float(scores.mean()), difference, fault, nothing_learned, scores)
+        return cls(float(scores.mean()), difference, fault, nothing_learned, scores, reach)
 
     def interval(self, alpha: float) -> tuple[float | None, float | None]:
         return self.difference.interval(alpha) if self.difference else (None, None)
@@ -58,7 +64,23 @@ def compare(
         differences = differences.reshape(len(seeds), -1).mean(1)
     base = final_scores(plan, store, regime, BASE, metric)
     idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
-    return Comparison.of(differences, faults, idle)
+    reach = reach_of(plan.regimes[regime].metrics[metric], *(sign * each for each in scores))
+    return Comparison.of(differences, faults, idle, reach)
+
+
+def reach_of(metric: Metric, *scores: Scores) -> float | None:
+    """1 for a fraction that stays between 0 and 1, as accuracy does and recovery need not."""
+    return 1.0 if metric.fraction and all(0 <= s.min() <= s.max() <= 1 for s in scores) else None
+
+
+def identical_methods(plan: Plan, store: Store, regime: str) -> list[list[str]]:
+    """Methods that got the same test scores, to the last bit. They are one method in effect."""
+    alike = defaultdict(list)
+    for method in plan.regimes[regime].parameters:
+        found = [final_scores(plan, store, regime, method, m) for m in plan.regimes[regime].metrics]
+        if scores := tuple(each.tobytes() for each in found if each is not None):
+            alike[scores].append(method)
+    return [methods for methods in alike.values() if len(methods) > 1]
 
 
 def contrast(found: Mapping[str, Comparison]) -> Comparison:
@@ -68,4 +90,5 @@ def contrast(found: Mapping[str, Comparison]) -> Comparison:
     if ours.scores is None or theirs.scores is None:
         return Comparison(fault="; ".join(faults))
     idle = ours.nothing_learned and theirs.nothing_learned
-    return Comparison.of(ours.scores - theirs.scores, faults, idle)
+    reach = ours.reach and theirs.reach and ours.reach + theirs.reach
+    return Comparison.of(ours.scores - theirs.scores, faults, idle, reach)

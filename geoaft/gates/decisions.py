@@ -8,8 +8,6 @@ from statsmodels.stats.multitest import multipletests
 from geoaft.gates.statistics import Difference
 from geoaft.protocol.schema import GateKind
 
-METHOD_BETTER, COMPARATOR_BETTER = "geometry better", "comparator better"
-
 
 def boundaries(kind: GateKind, margin: float) -> tuple[float, float | None]:
     """The claim is that the difference lies above the first, and below the second if any."""
@@ -48,8 +46,8 @@ class Decision:
     verdict: str
     p_value: float
     p_adjusted: float
-    p_reversed: float = 1.0
-    p_reversed_adjusted: float = 1.0
+    p_reversed: float
+    p_reversed_adjusted: float
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -60,30 +58,12 @@ def decide(p_values: Sequence[tuple[float, float]], alpha: float) -> list[Decisi
     """A study's verdicts, from each gate's p for its claim and against it."""
     forward, backward = (holm([pair[side] for pair in p_values]) for side in (0, 1))
     return [
-        Decision(_verdict(adjusted, reverse, alpha), p, adjusted, p_reversed, reverse)
+        Decision(gate_verdict(adjusted, reverse, alpha), p, adjusted, p_reversed, reverse)
         for (p, p_reversed), adjusted, reverse in zip(p_values, forward, backward, strict=True)
     ]
 
 
-def _verdict(p_adjusted: float, p_reversed_adjusted: float, alpha: float) -> str:
+def gate_verdict(p_adjusted: float, p_reversed_adjusted: float, alpha: float) -> str:
     if p_adjusted <= alpha:
         return "passed"
     return "failed" if p_reversed_adjusted <= alpha else "inconclusive"
-
-
-def decide_map(cells: Sequence[tuple[Difference, float] | None], alpha: float) -> list[Decision]:
-    """Each cell is a difference and its margin, or None if it cannot be tested."""
-    nearest = [_nearest_region(*cell) if cell else (1.0, "inconclusive") for cell in cells]
-    adjusted = holm([p for p, _ in nearest])
-    return [
-        Decision(region if p_adjusted <= alpha else "inconclusive", p, p_adjusted)
-        for (p, region), p_adjusted in zip(nearest, adjusted, strict=True)
-    ]
-
-
-def _nearest_region(difference: Difference, margin: float) -> tuple[float, str]:
-    return min(
-        (2 * difference.p_above(margin), METHOD_BETTER),
-        (2 * difference.p_below(-margin), COMPARATOR_BETTER),
-        (p_for("equivalence", margin, difference), "equivalent"),
-    )

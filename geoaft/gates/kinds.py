@@ -17,12 +17,14 @@ class Kind:
     method: str
     against: str
     kind: str
-    """exact, economical, distinct, matched, inconclusive, not exact, or not run."""
+    """exact, economical, matched, not matched, inconclusive, not exact, or not run."""
     p_adjusted: float | None = None
     gap: float | None = None
     """The geometry's lead over the family's best rung."""
     error: float | None = None
     """The largest value over seeds of the family's measure of exactness."""
+    exploratory_verdict: str | None = None
+    """The kind under a later amendment."""
 
 
 def kinds_of_change(plan: Plan, store: Store) -> list[Kind]:
@@ -63,7 +65,7 @@ def nearest_kind(
         return min((rung.p_below(margin) * len(rungs) for rung in rungs), default=1.0)
 
     p, kind = min(
-        (all_behind([*cheap, *dear]), "distinct"),
+        (all_behind([*cheap, *dear]), "not matched"),
         (max(all_behind(cheap), one_matches(dear)), "economical"),
         (one_matches(cheap), "matched"),
     )

@@ -2,24 +2,23 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
-
-from geoaft.gates.kinds import kinds_of_change
-from geoaft.gates.results import Results
+from geoaft.gates.history import Stored
+from geoaft.protocol.lock import Judged
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    same_protocol: bool
-    verdicts: int
+    obstacle: str | None = None
+    """Why the run cannot reproduce the published one."""
+    verdicts: int = 0
     """Gates, judged cells of the regime map, and kinds of change."""
-    disagreements: tuple[str, ...]
-    largest_difference: float | None
+    disagreements: tuple[str, ...] = ()
+    largest_difference: float | None = None
     """Between two estimates, in their metric's own units."""
 
     def __str__(self) -> str:
-        if not self.same_protocol:
-            return "not comparable with the published run, which followed another protocol"
+        if self.obstacle:
+            return self.obstacle
         agreed = f"{self.verdicts - len(self.disagreements)} of {self.verdicts} verdicts agree"
         largest = self.largest_difference
         gap = "" if largest is None else f"; the largest difference in an estimate is {largest:.2g}"
@@ -27,35 +26,41 @@ class Reproduction:
         return f"{outcome}: {agreed} with the published run{gap}"
 
 
-def reproduction(run: Results, published: Results) -> Reproduction:
-    if run.lock.current.protocol_hash != published.lock.current.protocol_hash:
-        return Reproduction(False, 0, (), None)
-    gates = _beside(run.gates, published.gates, ["gate", "regime", "comparator"])
-    cells = _beside(run.map, published.map, ["regime", "method", "comparator"])
-    gaps = [(rows["estimate"] - rows["estimate_published"]).abs() for rows in (gates, cells)]
-    largest = pd.concat(gaps).max()
-    ours, theirs = _verdicts(run), _verdicts(published)
+def reproduction(run: Stored, published: Stored) -> Reproduction:
+    """Each store is judged by itself, so that a verdict kept from before confirms nothing."""
+    if obstacle := _obstacle(run, published):
+        return Reproduction(obstacle)
+    ours, theirs = _verdicts(run.judged), _verdicts(published.judged)
     claims = list(ours | theirs)
     disagreements = tuple(
         f"{claim}: {ours.get(claim)} here, {theirs.get(claim)} as published"
         for claim in claims
         if ours.get(claim) != theirs.get(claim)
     )
-    return Reproduction(True, len(claims), disagreements, None if pd.isna(largest) else largest)
+    estimates = (
+        [row["estimate"] for row in (*r.judged.gates, *r.judged.map)] for r in (run, published)
+    )
+    gaps = (abs(a - b) for a, b in zip(*estimates, strict=True) if a is not None and b is not None)
+    return Reproduction(None, len(claims), disagreements, max(gaps, default=None))
 
 
-def _verdicts(results: Results) -> dict[str, object]:
-    gates, cells = results.verdicts(), results.map.dropna(subset="verdict")
-    kinds = kinds_of_change(results.lock.current, results.store)
+def _obstacle(run: Stored, published: Stored) -> str | None:
+    here, there = run.lock.current, published.lock.current
+    if (here.protocol_hash, here.hashes()) != (there.protocol_hash, there.hashes()):
+        return "not comparable with the published run, which followed another protocol"
+    ours, theirs = run.store.provenance, published.store.provenance
+    shared = len(set(ours.computations) & set(theirs.computations))
+    if ours.rows_sha256 == theirs.rows_sha256 or shared == len(ours.computations) > 0:
+        return "computed only once: the published result is a copy of this run"
+    if shared:
+        return f"computed again only in part: {shared} cells are those of the published run"
+    return None
+
+
+def _verdicts(judged: Judged) -> dict[str, object]:
+    cells = (row for row in judged.map if row.get("verdict"))
     return {
-        **{f"gate {row.gate!s} in {row.regime!s}": row.verdict for row in gates.itertuples()},
-        **{
-            f"map against {row.comparator!s} in {row.regime!s}": row.verdict
-            for row in cells.itertuples()
-        },
-        **{f"{row.method} against {row.against} in {row.regime}": row.kind for row in kinds},
+        **{"gate {gate} in {regime}".format_map(row): row["verdict"] for row in judged.gates},
+        **{"map against {comparator} in {regime}".format_map(row): row["verdict"] for row in cells},
+        **{"{method} against {against} in {regime}".format_map(r): r["kind"] for r in judged.kinds},
     }
-
-
-def _beside(run: pd.DataFrame, published: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    return run.merge(published, on=keys, how="outer", suffixes=("", "_published"))

@@ -1,50 +1,99 @@
-"""A result folder: its lock, its store, and the verdicts derived from the two."""
+"""A result folder: its lock, its stores, and the verdicts derived from them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from geoaft.gates.tables import GATES_SCHEMA, MAP_SCHEMA, gates_table, map_table
-from geoaft.protocol.lock import Lock, read_lock
+from geoaft.errors import InputError
+from geoaft.gates.amendments import KINDS, standing_rows
+from geoaft.gates.history import Stored, rounds
+from geoaft.gates.kinds import Kind
+from geoaft.gates.tables import KEYS, SCHEMAS, STORED_VERDICT, derive
+from geoaft.protocol.lock import Judged
 from geoaft.store import layout
-from geoaft.store.metrics import Store, read_store
-from geoaft.store.parquet import read_table, write_table
+from geoaft.store.parquet import read_table, require_columns, to_frame, write_table
 
 
 @dataclass(frozen=True)
-class Results:
-    folder: Path
-    lock: Lock
-    store: Store
-    gates: pd.DataFrame
-    map: pd.DataFrame
+class Written:
+    """gates.parquet or map.parquet, as the file has it."""
+
+    rows: pd.DataFrame
+    format: int
+    rows_sha256: str
+    """Of the store that it was derived from."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Written":
+        rows, header = read_table(path, [*KEYS[path.name], "verdict", "estimate"])
+        if header["format"] > 1:
+            require_columns(path, rows, SCHEMAS[path.name].names)
+        return cls(rows, header["format"], header.get("rows_sha256", ""))
+
+    def beside(self, name: str, today: pd.DataFrame) -> pd.DataFrame:
+        """Today's rows, with the verdict that format 1 stored wherever that is another."""
+        column = "verdict" if self.format == 1 else STORED_VERDICT
+        old = self.rows.drop_duplicates(KEYS[name]).set_index(KEYS[name])[column]
+        stored = today.join(old.rename("old"), on=KEYS[name])["old"].astype("str")
+        return today.assign(**{STORED_VERDICT: stored.where(stored != today["verdict"])})
+
+
+@dataclass(frozen=True)
+class Results(Stored):
+    earlier: tuple[Stored, ...]
+    written: dict[str, Written]
+
+    @cached_property
+    def rounds(self) -> list[Judged]:
+        return rounds(self, self.earlier)
+
+    @cached_property
+    def derived(self) -> dict[str, pd.DataFrame]:
+        """The two tables as today's tests give them."""
+        return {name: to_frame(table) for name, table in derive(self.lock, self.rounds).items()}
+
+    @cached_property
+    def gates(self) -> pd.DataFrame:
+        return self._table(layout.GATES)
+
+    @cached_property
+    def map(self) -> pd.DataFrame:
+        return self._table(layout.MAP)
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        rows = standing_rows(KINDS, self.lock.revisions, self.rounds)
+        return [Kind(**{k: v for k, v in row.items() if k in Kind.__annotations__}) for row in rows]
 
     def verdicts(self) -> pd.DataFrame:
         """One row per gate."""
         return self.gates.drop_duplicates(["gate", "regime"])
 
+    def _table(self, name: str) -> pd.DataFrame:
+        written = self.written[name]
+        return written.rows if written.format > 1 else written.beside(name, self.derived[name])
+
 
 def read_results(folder: Path) -> Results:
-    return Results(
-        folder,
-        *_sources(folder),
-        read_table(folder / layout.GATES, GATES_SCHEMA.names)[0],
-        read_table(folder / layout.MAP, MAP_SCHEMA.names)[0],
-    )
-
-
-def derive(lock: Lock, store: Store) -> dict[str, pa.Table]:
-    return {layout.GATES: gates_table(lock, store), layout.MAP: map_table(lock, store)}
+    return _results(folder, {name: folder / name for name in SCHEMAS})
 
 
 def write_verdicts(folder: Path) -> None:
-    lock, store = _sources(folder)
-    header = store.provenance.model_dump(include={"study", "protocol_hash", "rows_sha256"})
-    for name, table in derive(lock, store).items():
-        write_table(folder / name, table, header)
+    """Derive the two tables again. If they were of format 1, what they said is carried over."""
+    results = _results(folder, {})
+    header = results.store.provenance.model_dump(include={"study", "protocol_hash", "rows_sha256"})
+    for name, rows in results.derived.items():
+        with suppress(InputError):  # there is no table yet
+            if (old := Written.read(folder / name)).rows_sha256 == header["rows_sha256"]:
+                rows = old.beside(name, rows)
+        write_table(folder / name, pa.Table.from_pandas(rows, SCHEMAS[name], False), header)
 
 
-def _sources(folder: Path) -> tuple[Lock, Store]:
-    return read_lock(folder / layout.LOCK), read_store(folder / layout.METRICS)
+def _results(folder: Path, tables: dict[str, Path]) -> Results:
+    current, earlier = Stored.read(folder), map(Stored.read, layout.earlier_folders(folder))
+    written = {name: Written.read(path) for name, path in tables.items()}
+    return Results(folder, current.lock, current.store, tuple(earlier), written)

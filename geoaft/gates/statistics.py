@@ -1,13 +1,49 @@
 """Tests of a mean paired difference, as pure functions. Positive differences favour the method."""
 
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
+from math import inf, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 Scores = NDArray[np.float64]
+
+_HALVINGS = 50
+
+
+@dataclass(frozen=True)
+class Contested:
+    """How often each side wins an example outright, for scores between 0 and 1.
+
+    A sample with few such examples underrates their variance. Tango (1998) estimates it under the
+    hypothesis instead. A partial win counts by its size.
+    """
+
+    wins: float
+    losses: float
+    examples: int
+    reach: float
+    """The largest possible difference: 1, or 2 between two leads."""
+
+    @classmethod
+    def of(cls, differences: Scores, reach: float) -> "Contested":
+        wins, losses = (float((sign * differences).clip(0).mean()) / reach for sign in (1, -1))
+        return cls(wins, losses, differences.shape[1], reach)
+
+    def widen(self, error: float, boundary: float) -> float:
+        """The standard error if the truth were on the boundary. It is never below `error`."""
+        lead, either = self.wins - self.losses, self.wins + self.losses
+        null = min(1.0, max(-1.0, boundary / self.reach))
+        b, c = (2 - lead) * null - either, -self.losses * null * (1 - null)
+        losses = (sqrt(max(0.0, b * b - 8 * c)) - b) / 4  # the likeliest share, given the null
+        restricted, wald = max(0.0, 2 * losses + null * (1 - null)), either - lead**2
+        if error > 1e-12 and wald > 0:
+            return error * sqrt(max(1.0, restricted / wald))
+        return self.reach * sqrt(restricted / self.examples)
+
+    def mirrored(self) -> "Contested":
+        return replace(self, wins=self.losses, losses=self.wins)
 
 
 @dataclass(frozen=True)
@@ -17,13 +53,13 @@ class Difference:
     degrees_of_freedom: float
     by_seed: Scores | None = None
     """Given when seeds are independent, so that the sign test applies."""
+    contested: Contested | None = None
 
     def p_above(self, boundary: float) -> float:
         """The p-value for "above the boundary": the larger of the t test's and the sign test's."""
         boundary += 1e-12 * abs(boundary)  # what only round-off puts above it is a tie
-        if self.standard_error:
-            t = (self.mean - boundary) / self.standard_error
-            p = float(special.stdtr(self.degrees_of_freedom, -t))
+        if error := self._error_at(boundary):
+            p = float(special.stdtr(self.degrees_of_freedom, (boundary - self.mean) / error))
         else:
             p = float(self.mean <= boundary)
         if self.by_seed is None:
@@ -32,14 +68,46 @@ class Difference:
         return max(p, float(special.bdtrc(wins - 1, len(self.by_seed), 0.5)))
 
     def p_below(self, boundary: float) -> float:
-        flipped = None if self.by_seed is None else -self.by_seed
-        mirror = Difference(-self.mean, self.standard_error, self.degrees_of_freedom, flipped)
-        return mirror.p_above(-boundary)
+        return self._mirrored().p_above(-boundary)
 
-    def interval(self, alpha: float) -> tuple[float, float]:
-        """The unadjusted 1 − 2α interval."""
-        half = float(special.stdtrit(self.degrees_of_freedom, 1 - alpha)) * self.standard_error
-        return self.mean - half, self.mean + half
+    def interval(self, level: float) -> tuple[float, float]:
+        """The boundaries that the t test cannot reject at this level: a 1 − 2·level interval."""
+        return self._lower(level), -self._mirrored()._lower(level)
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        """`interval`, widened until the sign test agrees. With too few seeds it is infinite."""
+        lower, upper = self.interval(level)
+        if self.by_seed is None:
+            return lower, upper
+        ordered, seeds = np.sort(self.by_seed), len(self.by_seed)
+        if not (rank := int((special.bdtr(np.arange(seeds), seeds, 0.5) <= level).sum())):
+            return -inf, inf
+        return min(lower, float(ordered[rank - 1])), max(upper, float(ordered[-rank]))
+
+    def _error_at(self, boundary: float) -> float:
+        error = self.standard_error
+        return self.contested.widen(error, boundary) if self.contested else error
+
+    def _lower(self, level: float) -> float:
+        t = float(special.stdtrit(self.degrees_of_freedom, 1 - level))
+        if self.contested is None:
+            return self.mean - t * self.standard_error
+        rejected, kept = -self.contested.reach, self.mean
+        for _ in range(_HALVINGS):
+            middle = (rejected + kept) / 2
+            if self.mean - middle > t * self._error_at(middle):
+                rejected = middle
+            else:
+                kept = middle
+        return kept
+
+    def _mirrored(self) -> "Difference":
+        return replace(
+            self,
+            mean=-self.mean,
+            by_seed=None if self.by_seed is None else -self.by_seed,
+            contested=self.contested and self.contested.mirrored(),
+        )
 
 
 def redrawn(differences: Scores) -> Difference:
@@ -90,12 +158,25 @@ class Components:
         return sqrt(variance), 1 / shares
 
 
-def crossed(differences: Scores) -> Difference:
-    """(seeds, examples), where every seed was scored on the same examples."""
-    error = Components.of(differences).error(*differences.shape)
-    return Difference(float(differences.mean()), *error)
+def crossed(differences: Scores, reach: float | None = None) -> Difference:
+    """(seeds, examples), where every seed was scored on the same examples.
+
+    `reach` is the largest possible difference, if the scores are bounded as accuracy is.
+    """
+    error, freedom = Components.of(differences).error(*differences.shape)
+    contested = Contested.of(differences, reach) if reach else None
+    if contested and error < 1e-12:  # then all the variance is that of examples not yet drawn
+        freedom = contested.examples - 1
+    return Difference(float(differences.mean()), error, freedom, contested=contested)
 
 
-def paired(differences: Scores) -> Difference:
+def paired(differences: Scores, reach: float | None = None) -> Difference:
     """The test that fits the shape: (seeds,) is redrawn, and (seeds, examples) is crossed."""
-    return redrawn(differences) if differences.ndim == 1 else crossed(differences)
+    return redrawn(differences) if differences.ndim == 1 else crossed(differences, reach)
+
+
+def failure_bound(failures: int, runs: int, alpha: float) -> float:
+    """Clopper and Pearson's upper 1 − α bound on the share of runs that fail."""
+    if failures >= runs:
+        return 1.0
+    return float(special.betaincinv(failures + 1, runs - failures, 1 - alpha))

@@ -4,8 +4,9 @@ import math
 from itertools import chain, product
 
 from geoaft.errors import InputError, under, unknown
+from geoaft.measures import Metric
 from geoaft.protocol.plan import Plan, Regime
-from geoaft.protocol.schema import Gate
+from geoaft.protocol.schema import Gate, GateKind
 
 MIN_SEEDS = {"redrawn": 2, "crossed": 5}
 """Below these, a design's test has no variance to use, or does not hold its error rate."""
@@ -27,12 +28,36 @@ def check_claims(plan: Plan) -> None:
                         )
                 _check_metric(plan.regimes[regime], str(gate.metric))
                 _check_seeds(plan, regime)
-    for block in ("map", "kinds"):
-        with under(block):
-            for regime in plan.regimes if getattr(plan.protocol, block) else ():
-                _check_seeds(plan, regime)
+                metric = plan.regimes[regime].metrics[str(gate.metric)]
+                if fault := margin_fault(gate.margin, metric, gate.kind):
+                    raise InputError(fault, "margin")
+    for name, planned in plan.regimes.items():
+        stem, kinds = planned.setting.stem, plan.protocol.kinds
+        own = plan.protocol.regimes[stem].margin
+        for block, margin in (("map", plan.map_margin(name)), ("kinds", kinds and kinds.margin)):
+            if margin:
+                with under(block):
+                    _check_seeds(plan, name)
+                if fault := margin_fault(margin, planned.metrics[planned.main_metric]):
+                    key = ("regimes", stem) if own and block == "map" else (block,)
+                    raise InputError(fault, *key, "margin")
     _check_sign_test(plan)
     _check_exactness_is_measured(plan)
+
+
+def margin_fault(margin: float, metric: Metric, kind: GateKind = "equivalence") -> str | None:
+    """Why a margin decides the verdict by itself, as one typed in points does.
+
+    Half of a fraction's range is all that lies between a coin's score and a perfect one.
+    """
+    must_exceed = kind in ("superiority", "regime_contrast")
+    if not metric.fraction or margin < (1 if must_exceed else 0.5):
+        return None
+    return (
+        f"{margin:g} is {100 * margin:g} points, so the claim could not "
+        f"{'pass' if must_exceed else 'fail'}; a margin is a fraction, so for "
+        f"{margin:g} point{'s' * (margin != 1)} write {margin / 100:g}"
+    )
 
 
 def _check_contrast(plan: Plan, gate: Gate, reference: str) -> None:

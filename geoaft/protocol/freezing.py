@@ -1,6 +1,7 @@
 """Freezing a preregistration, and amending it in the open."""
 
 import json
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from shlex import quote
@@ -16,6 +17,7 @@ from geoaft.protocol.extensions import as_frozen, loaded
 from geoaft.protocol.frozen import edits, read_source
 from geoaft.protocol.lock import (
     FORMAT,
+    Judged,
     Lock,
     Revision,
     lock_path,
@@ -63,11 +65,13 @@ def _unedited(frozen: Plan, plan: Plan) -> list[tuple[Setting, Setting]]:
     return [(a, b) for a, b in pairs if (a.task, a.options) == (b.task, b.options)]
 
 
-def freeze(path: Path) -> Lock:
-    """Write the lock. Freezing an unchanged file again changes nothing."""
+def freeze(path: Path, check: Callable[[Lock], None] = lambda _: None) -> Lock:
+    """Write the lock, unless `check` refuses it. Freezing an unchanged file changes nothing."""
     plan = plan_of(path)
     if not lock_path(path).exists():
-        return _append(path, [], plan, None)
+        document = _appended(path, [], plan, None)
+        check(Lock.parse(document))
+        return _write(path, document)
     lock = read_lock(lock_path(path))
     with under(file=path):
         if edits(read_source(path), lock.current):
@@ -79,8 +83,8 @@ def freeze(path: Path) -> Lock:
     return lock
 
 
-def amend(path: Path, reason: str) -> Lock:
-    """Append the file's changes, and the reason for them, to its lock."""
+def amend(path: Path, reason: str, seen: Callable[[Lock], Sequence[Judged]] = lambda _: ()) -> Lock:
+    """Append the file's changes to its lock, with their reason and the results so far."""
     plan = _resolved(path, _frozen(path))
     with under(file=path):
         if not reason.strip():
@@ -98,10 +102,16 @@ def amend(path: Path, reason: str) -> Lock:
         same &= all(then.data == now.data for then, now in _unedited(current.current, plan))
         if same and not edits(read_source(path), current.current):
             raise InputError("nothing has changed since it was frozen; edit it first")
-    return _append(path, revisions, plan, reason.strip())
+    return _write(path, _appended(path, revisions, plan, reason.strip(), seen(current)))
 
 
-def _append(path: Path, revisions: list[dict[str, Any]], plan: Plan, reason: str | None) -> Lock:
+def _appended(
+    path: Path,
+    revisions: list[dict[str, Any]],
+    plan: Plan,
+    reason: str | None,
+    seen: Sequence[Judged] = (),
+) -> dict[str, Any]:
     content, before = plan.model_dump(mode="json"), revisions[-1] if revisions else None
     changes = difference(registered(before), registered(content)) if before else []
     revision = {
@@ -112,7 +122,12 @@ def _append(path: Path, revisions: list[dict[str, Any]], plan: Plan, reason: str
         **content,
         "source": read_source(path),
     }
+    if seen:
+        revision["seen"] = [each.model_dump(mode="json") for each in seen]
     revision["seal"] = seal(revision, before["seal"] if before else None)
-    document = {"format": FORMAT, "revisions": [*revisions, revision]}
+    return {"format": FORMAT, "revisions": [*revisions, revision]}
+
+
+def _write(path: Path, document: dict[str, Any]) -> Lock:
     files.write(lock_path(path), f"{json.dumps(document, indent=1)}\n".encode())
     return Lock.parse(document)

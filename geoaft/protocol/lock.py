@@ -11,8 +11,24 @@ from geoaft.hashing import sha256
 from geoaft.options import Options
 from geoaft.protocol.difference import Change, difference
 from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import unused
 
-FORMAT = 1
+FORMAT = 2
+"""It adds `seen`, and newer options, to format 1."""
+
+Row = dict[str, Any]
+
+
+class Judged(Options):
+    """The verdicts that one revision's test scores gave, as the rows of three tables."""
+
+    revision: int
+    scores_sha256: str
+    cells: tuple[tuple[str, str], ...]
+    """The regime and method of each cell that had test scores."""
+    gates: tuple[Row, ...]
+    map: tuple[Row, ...]
+    kinds: tuple[Row, ...]
 
 
 class Revision(Plan):
@@ -23,6 +39,8 @@ class Revision(Plan):
     changes: tuple[Change, ...]
     source: dict[str, Any]
     """The keys and values that the file spelled out."""
+    seen: tuple[Judged, ...] = Field(default=(), exclude_if=unused)
+    """The results that existed when this amendment was made. They outlive a deleted folder."""
     protocol_hash: str
     seal: str
     """The SHA-256 of the seal before, and of everything else in this revision."""
@@ -40,9 +58,18 @@ class Lock(Options):
     def study(self) -> str:
         return self.current.protocol.study
 
-    def history(self) -> list[tuple[str, str | None, tuple[Change, ...]]]:
+    @property
+    def amendments(self) -> int:
+        """Also the number of the current revision."""
+        return len(self.revisions) - 1
+
+    def history(self) -> list[object]:
         """What each revision decided, without when. Equal histories are the same study."""
-        return [(r.protocol_hash, r.reason, r.changes) for r in self.revisions]
+        return [(r.protocol_hash, r.hashes(), r.reason, r.changes) for r in self.revisions]
+
+    def continues(self, other: "Lock") -> bool:
+        """Whether this is the other lock, or the other with more amendments."""
+        return self.history()[: len(other.revisions)] == other.history()
 
 
 def lock_path(preregistration: Path) -> Path:
@@ -66,7 +93,7 @@ def read_document(path: Path) -> dict[str, Any]:
     with under(file=path):
         try:
             document: dict[str, Any] = json.loads(path.read_bytes())
-            if document["format"] != FORMAT:
+            if document["format"] not in (1, FORMAT):
                 raise InputError(f"format {document['format']!r} needs a later GeoAFT; upgrade it")
             _check_chain(document["revisions"])
         except InputError:

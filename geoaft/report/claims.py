@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from geoaft.gates.kinds import Kind
 from geoaft.measures import Metric
 from geoaft.report import numbers, regimes
-from geoaft.report.regime_map import UNJUDGED, RegimeMap, verdict_of
-from geoaft.report.summaries import Row, Study
+from geoaft.report.regime_map import UNJUDGED, RegimeMap, ahead, verdict_of
+from geoaft.report.summaries import Row, Study, text_of
 from geoaft.report.table import Entry, Table, number, p_value, score, verdict
 
+_EXPLORATORY = "Exploratory verdict"
 _VERBS = {
     "superiority": "beats",
     "non_inferiority": "is no worse than",
@@ -19,90 +21,106 @@ _VERBS = {
 def claim(study: Study, gate: Sequence[Row]) -> str:
     """A gate, as a sentence."""
     first = gate[0]
-    where = f"in {regimes.title(study.plan, first.regime)}"
+    where = f"in {study.title(first.regime)}"
     if first.kind == "regime_contrast":
-        where += f" than in {regimes.title(study.plan, study.reference(first) or '')}"
+        where += f" than in {study.title(study.reference(first) or '')}"
     comparators = numbers.listing(row.comparator for row in gate)
     return f"{first.method} {_VERBS[first.kind]} {comparators} on {first.metric} {where}"
 
 
 def gates(study: Study) -> Table:
-    columns = ["Gate", "Regime", "Claim", "Metric", "Margin", "Verdict", "Holm p", "Comparator"]
-    table = Table("gates", [*columns, *_interval_columns(study), "Notes"], repeats=7)
+    columns = ["Gate", "Regime", "Claim", "Metric", "Margin", "Verdict", _EXPLORATORY]
+    columns += ["Holm p", "Comparator", *_interval_columns(study.confidence), "Exploratory lead"]
+    table = Table("gates", [*columns, "Notes"], repeats=8)
     for gate in study.gates:
         first, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
         wording = f"{first.kind.replace('_', ' ')} of {first.method}"
         if first.kind == "regime_contrast":
-            wording += f", against {regimes.title(study.plan, study.reference(first) or '')}"
+            wording += f", against {study.title(study.reference(first) or '')}"
         for row in gate:
             table.add(
                 Entry(first.gate, anchor=study.gate_anchor(gate) if row is first else ""),
-                regimes.title(study.plan, first.regime),
+                study.title(first.regime),
                 wording,
                 numbers.units(first.metric, metric),
-                score(first.margin, metric),
+                _margin(first, metric),
                 verdict(first.verdict),
+                text_of(first.exploratory_verdict),
                 p_value(first.p_adjusted),
                 row.comparator,
                 *_interval(row, metric),
-                _notes(row, _amendment(row)),
+                score(row.exploratory_estimate, metric, signed=True),
+                _notes(row),
             )
     return table
 
 
 def comparisons(study: Study) -> Table:
     """The evidence for each cell of the map."""
-    columns = ["Regime", "Method", "Comparator", "Verdict", *_interval_columns(study)]
-    table = Table("comparisons", [*columns, "Margin", "Holm p", "Notes"])
+    confidence = study.map_confidence if study.is_mapped else study.confidence
+    columns = ["Regime", "Method", "Comparator", "Verdict", "Ahead", *_interval_columns(confidence)]
+    table = Table("comparisons", [*columns, "Margin", _EXPLORATORY, "Exploratory lead", "Notes"])
     for regime, rows in study.comparisons.items():
         metric = study.metric(regime)
         for row in rows:
-            other = row.comparator if study.plan.protocol.map else row.method
-            registered = row.comparator in study.cells[regime]
+            other = row.comparator if study.is_mapped else row.method
             table.add(
                 regime,
                 Entry(row.method, anchor=study.anchor(regime, other)),
                 row.comparator,
                 "" if verdict_of(row) == UNJUDGED else verdict(verdict_of(row)),
+                ahead(row),
                 *_interval(row, metric),
-                score(row.margin, metric),
-                p_value(row.p_adjusted),
-                _notes(row, "amended" * row.amended) if registered else "not registered here",
+                _margin(row, metric),
+                text_of(row.exploratory_verdict),
+                score(row.exploratory_estimate, metric, signed=True),
+                _notes(row) if study.runs(regime, row.comparator) else "not registered here",
             )
     return table
 
 
 def map_table(found: RegimeMap) -> Table:
     columns = ["Study", "Regime", "Task", "Model", "Metric", "Method", "Comparator", "Role"]
-    table = Table("regime-map", [*columns, "Verdict", "Lead", "Lower", "Upper", "Against all"])
+    columns += ["Verdict", _EXPLORATORY, "Ahead", "Lead", "Lower", "Upper"]
+    table = Table("regime-map", [*columns, "Against all", "Exploratory, against all", "Strongest"])
     for line in found.lines:
-        study, planned = line.study, line.study.plan.regimes[line.regime]
+        study, planned, overall = line.study, line.plan.regimes[line.regime], line.overall
         for tile in line.tiles:
             table.add(
                 *(study.name, line.title, planned.setting.task, regimes.model_of(planned) or ""),
                 *(study.units(line.regime), tile.row.method, tile.row.comparator, tile.role.title),
-                tile.verdict,
+                *(tile.verdict, text_of(tile.row.exploratory_verdict), ahead(tile.row)),
                 *_interval(tile.row, study.metric(line.regime)),
-                line.overall.verdict if line.overall else "",
+                *(text_of(tile.row.row_verdict), text_of(tile.row.exploratory_row_verdict)),
+                overall.row.comparator if overall else "",
             )
     return table
 
 
 def kinds(study: Study) -> Table:
     columns = ["Regime", "Geometry", "Against", "Kind", "Lead over the best rung", "Holm p"]
-    table = Table("kinds", [*columns, "Largest error"], repeats=2)
+    table = Table("kinds", [*columns, "Largest error", _EXPLORATORY], repeats=2)
     for row in study.kinds:
         error = numbers.ABSENT if row.error is None else f"{row.error:.1g}"
         lead = score(row.gap, study.metric(row.regime), signed=True)
         table.add(
             *(row.regime, row.method, row.against, verdict(row.kind)),
             *(lead, p_value(row.p_adjusted), number(error, row.error)),
+            row.exploratory_verdict or "",
         )
     return table
 
 
+def kinds_grid(study: Study) -> tuple[list[str], dict[tuple[str, str], dict[str, Kind]]]:
+    """The families, and each regime's and geometry's kind against them."""
+    rows: dict[tuple[str, str], dict[str, Kind]] = {}
+    for row in study.kinds:
+        rows.setdefault((row.regime, row.method), {})[row.against] = row
+    return sorted({row.against for row in study.kinds}), rows
+
+
 def axes(study: Study) -> Table:
-    interval = ["Change in lead", *_interval_columns(study)[1:]]
+    interval = ["Change in lead", *_interval_columns(study.confidence)[1:]]
     table = Table("axes", ["Axis", "Metric", "Comparator", *interval, "Reading", "Notes"], 2)
     for growth in study.growths:
         found = growth.contrast
@@ -114,23 +132,26 @@ def axes(study: Study) -> Table:
     return table
 
 
-def _interval_columns(study: Study) -> list[str]:
-    return ["Lead", f"Lower {study.confidence}", f"Upper {study.confidence}"]
+def _interval_columns(confidence: str) -> list[str]:
+    return ["Lead", f"Lower {confidence}", f"Upper {confidence}"]
 
 
 def _interval(row: Row, metric: Metric) -> list[Entry]:
     return [score(value, metric, signed=True) for value in (row.estimate, row.lower, row.upper)]
 
 
-def _amendment(row: Row) -> str:
-    if not row.amended:
-        return ""
-    if isinstance(row.original_verdict, str):
-        return f"amended; originally {row.original_verdict}"
-    return "amended; the original verdict cannot be computed from this store"
+def _margin(row: Row, metric: Metric) -> Entry:
+    shown = score(row.margin, metric)
+    return shown if shown.value is None else number(numbers.margin(row.margin, metric), shown.value)
 
 
-def _notes(row: Row, amendment: str) -> Entry:
-    idle = "neither learned more than the margin" * row.nothing_learned
-    notes = (row.note if isinstance(row.note, str) else "", amendment, idle)
+def _notes(row: Row) -> Entry:
+    stored = text_of(row.stored_verdict)
+    notes = (
+        text_of(row.note),
+        "amended" * row.amended,
+        "the two have identical scores" * row.identical,
+        "neither learned more than the margin" * row.nothing_learned,
+        stored and f"stored as {stored}, under earlier tests",
+    )
     return Entry("; ".join(filter(None, notes)), style="flag")

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from geoaft.gates.amendments import EXPLORATORY
 from geoaft.gates.kinds import Kind
 from geoaft.report import numbers
 from geoaft.report.regimes import is_synthetic
 from geoaft.report.roles import GEOMETRY, UNADAPTED, role_of, trains, with_lora
-from geoaft.report.summaries import Row, Study
+from geoaft.report.summaries import Row, Study, tally
 
 IDENTIFIABILITY, NECESSITY = "Identifiability", "Functional necessity"
 COMPLEMENTARITY, DEPENDENCE = "Complementarity", "Regime dependence"
@@ -21,7 +22,10 @@ CRITERIA = {
 KINDS = {
     "exact": ("Exact reparameterization", "A conventional scorer computes the same function."),
     "economical": ("Economical parameterization", "One matches it, with far more parameters."),
-    "distinct": ("Distinct capacity", "One stays behind at every tested budget."),
+    "not matched": (
+        "Not matched at the tested budgets",
+        "One stays behind at each. More size or training may close the gap.",
+    ),
 }
 NOT_TESTED = "not tested"
 
@@ -42,7 +46,7 @@ def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
     plan = study.plan_with(first.regime, first.method, *comparators)
     if first.regime not in plan.regimes or not plan.methods.keys() >= set(comparators):
         return None  # the table is not this lock's, as the audit will say
-    if role_of(plan, first.method) is not GEOMETRY:
+    if role_of(plan, first.method) is not GEOMETRY or first.verdict == EXPLORATORY:
         return None
     if first.kind == "regime_contrast":
         return DEPENDENCE
@@ -66,14 +70,14 @@ def status(verdicts: Sequence[str]) -> str:
 
 
 def criteria(studies: Sequence[Study]) -> list[Standing]:
-    found: dict[str | None, list[tuple[str, str]]] = {title: [] for title in (*CRITERIA, None)}
+    found: dict[str | None, list[tuple[str, Row]]] = {title: [] for title in (*CRITERIA, None)}
     for study in studies:
         for gate in study.gates:
-            found[criterion_of(study, gate)].append((study.name, gate[0].verdict))
+            found[criterion_of(study, gate)].append((study.name, gate[0]))
     standings = []
     for title, meaning in CRITERIA.items():
-        verdicts = [verdict for _, verdict in found[title]]
-        evidence = numbers.tally(verdicts) if verdicts else "no gate has run"
+        verdicts = [gate.verdict for _, gate in found[title]]
+        evidence = tally([gate for _, gate in found[title]]) if verdicts else "no gate has run"
         names = tuple(dict.fromkeys(name for name, _ in found[title]))
         passes = f"{verdicts.count('passed')} of {len(verdicts)} passed" if verdicts else ""
         standings.append(Standing(title, meaning, status(verdicts), evidence, names, passes))
@@ -82,7 +86,7 @@ def criteria(studies: Sequence[Study]) -> list[Standing]:
 
 def kinds(studies: Sequence[Study]) -> list[Standing]:
     rows = [(study.name, row) for study in studies for row in study.kinds]
-    tested = [row for _, row in rows if row.kind != "not run"]
+    tested = [row for _, row in rows if row.kind not in ("not run", EXPLORATORY)]
     names = tuple(dict.fromkeys(name for name, _ in rows))
     return [Standing(*KINDS[kind], *_shown(kind, tested), names) for kind in KINDS]
 

@@ -66,6 +66,8 @@ def _criteria(sources: Sources) -> str:
 def _study(study: Study, sources: Sources) -> str:
     seeds = numbers.count(len(study.plan.protocol.seeds.final), "final seed")
     opening = [study.plan.protocol.question, f"Means over {seeds}. Gates: {study.tally()}."]
+    if study.is_exploratory:
+        opening.append("The means follow an amendment that came after test scores.")
     failed = [gate for gate in study.gates if gate[0].verdict == "failed"]
     parts = [
         in_markdown(" ".join([*opening, *limits.caveats(study.plan)]).strip()),
@@ -73,7 +75,7 @@ def _study(study: Study, sources: Sources) -> str:
     ]
     if failed:
         lines = (f"- {in_markdown(claims.claim(study, gate))}" for gate in failed)
-        parts += ["These claims failed:", "\n".join(lines)]
+        parts += ["These claims about a typical run failed:", "\n".join(lines)]
     if study.kinds:
         parts.append(_kinds(study).markdown())
     if sources.programme and sources.programme.reported.study == study.name:
@@ -82,11 +84,10 @@ def _study(study: Study, sources: Sources) -> str:
 
 
 def _kinds(study: Study) -> Table:
-    against = sorted({row.against for row in study.kinds})
+    against, rows = claims.kinds_grid(study)
     table = Table("kinds", ["Regime", *(f"Against {name}" for name in against)])
-    for at in range(0, len(study.kinds), len(against)):
-        rows = study.kinds[at : at + len(against)]
-        table.add(rows[0].regime, *(row.kind for row in rows))
+    for (regime, _), kinds in rows.items():
+        table.add(regime, *(kinds[name].kind if name in kinds else "" for name in against))
     return table
 
 

@@ -4,29 +4,37 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from geoaft.gates.decisions import COMPARATOR_BETTER, METHOD_BETTER
+import pandas as pd
+
+from geoaft.gates.amendments import EXPLORATORY
+from geoaft.gates.map_rule import (
+    COMPARATOR_BETTER,
+    DOES_NOT_PAY,
+    EQUIVALENT,
+    INCONCLUSIVE,
+    METHOD_BETTER,
+    NO_BETTER,
+    NO_WORSE,
+    NOT_RUN,
+    OPEN,
+    PAYS,
+)
 from geoaft.report import growth, numbers
 from geoaft.report.criteria import DEPENDENCE, criterion_of
-from geoaft.report.regime_map import (
-    EQUIVALENT,
-    IDLE,
-    INCONCLUSIVE,
-    NOT_RUN,
-    Line,
-    RegimeMap,
-    Tile,
-    least_favourable,
-)
+from geoaft.report.regime_map import IDLE, Line, RegimeMap, Tile, ahead, strongest
 from geoaft.report.roles import LORA, UNADAPTED, Role
-from geoaft.report.summaries import Study
+from geoaft.report.summaries import Study, text_of
 
 _NAMED = 3
-_REST = {
-    COMPARATOR_BETTER: "{0} is better in {1}{2}",
-    EQUIVALENT: "{0} is equivalent in {1}",
-    IDLE: "neither side learned in {1}",
-    INCONCLUSIVE: "the data do not decide in {1}",
-    NOT_RUN: "a comparison was not run in {1}",
+_ROWS = {DOES_NOT_PAY: "the data rule that out in {}", OPEN: "the question is open in {}"}
+_CELLS = {
+    NO_WORSE: "it is no worse in {}",
+    EQUIVALENT: "the two are equivalent in {}",
+    IDLE: "neither side learned in {}",
+    NO_BETTER: "it is no better in {}",
+    COMPARATOR_BETTER: "LoRA is better in {}",
+    INCONCLUSIVE: "the data do not decide in {}",
+    NOT_RUN: "the comparison was not run in {}",
 }
 Judged = list[tuple[Line, Tile]]
 
@@ -38,41 +46,42 @@ class Statement(NamedTuple):
 
 
 def findings(studies: Sequence[Study], found: RegimeMap) -> list[Statement]:
-    judged = [(line, line.overall) for line in found.lines if line.overall]
+    rows: Judged = [(line, line.overall) for line in found.lines if line.overall]
+    judged = [(line, tile) for line, tile in rows if tile.verdict != EXPLORATORY]
     geometric = all(line.study.is_geometry(tile.row.method) for line, tile in judged)
     subject = "geometry" if geometric else "the mapped method"
     statements: list[Statement] = []
     for synthetic, place in ((False, "On natural tasks"), (True, "On synthetic teachers")):
         if group := [(line, tile) for line, tile in judged if line.synthetic == synthetic]:
             statements += _of_map(group, f"{place}, {subject}", synthetic)
-    return [*statements, *_of_axes(studies), *_of_gates(studies)]
+    return [*statements, *_of_axes(studies), *_of_gates(studies), *_of_amendments(studies, rows)]
 
 
 def _of_map(group: Judged, subject: str, synthetic: bool) -> Iterator[Statement]:
-    if wins := _where(group, METHOD_BETTER):
-        lead = f"{subject} beats every comparator in {_share(group)}{wins}."
-    else:
-        scope = f"any of {len(group)} regimes" if len(group) > 1 else "the one regime"
-        lead = f"{subject} is not shown to beat every comparator in {scope}."
-    rest, lora, base = _rest(group, "a comparator"), _under(group, LORA), _under(group, UNADAPTED)
+    lead = f"{subject} beats every comparator in {_share(group, PAYS)}{_where(group, PAYS)}."
+    rest = [_counted(group, _ROWS), _strongest(group)]
+    lora, base = _under(group, LORA), _under(group, UNADAPTED)
     if synthetic and lora:
-        rest += f" It beats LoRA in {_share(lora)} where both ran."
+        rest.append(f"It beats LoRA in {_share(lora)} where both ran.")
     if synthetic and len(group) > 1:
-        rest += " A study maps one method, whatever the teacher."
-    yield Statement(lead, rest.strip(), "map")
+        rest.append("A study maps one method, whatever the teacher.")
+    yield Statement(lead, " ".join(filter(None, rest)), "map")
     if lora and not synthetic:
         more = f"It beats base in {_share(base)} whose map includes that." if base else ""
-        rest = " ".join(filter(None, (_rest(lora, "LoRA"), _clearest(lora), more)))
-        yield Statement(f"Against LoRA alone, it is better in {_share(lora)}.", rest, "map")
+        text = " ".join(filter(None, (_counted(lora, _CELLS), _widest(lora), more)))
+        yield Statement(f"Against LoRA alone, it is better in {_share(lora)}.", text, "map")
 
 
 def _under(group: Judged, role: Role) -> Judged:
-    found = ((line, [t for t in line.under(role) if t.registered]) for line, _ in group)
-    return [(line, least_favourable(tiles)) for line, tiles in found if tiles]
+    found = (
+        (line, [t for t in line.under(role) if t.registered and t.verdict != EXPLORATORY])
+        for line, _ in group
+    )
+    return [(line, strongest(tiles)) for line, tiles in found if tiles]
 
 
-def _share(group: Judged) -> str:
-    wins = sum(tile.verdict == METHOD_BETTER for _, tile in group)
+def _share(group: Judged, verdict: str = METHOD_BETTER) -> str:
+    wins = sum(tile.verdict == verdict for _, tile in group)
     return f"{wins or 'none'} of {numbers.count(len(group), 'regime')}"
 
 
@@ -93,26 +102,46 @@ def _where(group: Judged, verdict: str) -> str:
     return f" ({'; '.join(names)})" if lines else ""
 
 
-def _rest(group: Judged, other: str) -> str:
+def _counted(group: Judged, forms: dict[str, str]) -> str:
     counts = Counter(tile.verdict for _, tile in group)
-    losses = _where(group, COMPARATOR_BETTER)
-    parts = (
-        form.format(other, counts[name], losses) for name, form in _REST.items() if counts[name]
+    text = numbers.listing(
+        form.format(counts[name]) for name, form in forms.items() if counts[name]
     )
-    text = numbers.listing(parts)
     return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
-def _clearest(group: Judged) -> str:
+def _strongest(group: Judged) -> str:
+    """Who the method's rivals are, and how often the intervals put either side ahead."""
+    if not (tiles := [tile for _, tile in group if not pd.isna(tile.row.estimate)]):
+        return ""
+    if len(group) == 1:
+        return f"Its lead over the strongest, {tiles[0].row.comparator}, is {_lead(*group[0])}."
+    name, times = Counter(tile.row.comparator for tile in tiles).most_common(1)[0]
+    behind = sum(any(ahead(t.row) == t.row.comparator for t in line.tiles) for line, _ in group)
+    return (
+        f"The strongest comparator is most often {name} ({numbers.count(times, 'regime')}), "
+        f"and some comparator is shown to be ahead in {behind or 'none'}."
+    )
+
+
+def _widest(group: Judged) -> str:
     """The lead that is the most margins wide, which compares across metrics."""
     if not (wins := [pair for pair in group if pair[1].verdict == METHOD_BETTER]):
         return ""
     line, tile = max(wins, key=lambda pair: pair[1].row.estimate / pair[1].row.margin)
+    text = f"The widest lead is in {_name(line, group)}: {_lead(line, tile)}"
+    if (best := line.overall) is None or best.row.comparator == tile.row.comparator:
+        return f"{text}."
+    rival = f"over the strongest comparator there, {best.row.comparator}"
+    return f"{text}; {rival}, it is {_lead(line, best)}."
+
+
+def _lead(line: Line, tile: Tile) -> str:
     metric, row = line.study.metric(line.regime), tile.row
     low, high = (numbers.brief(value, metric, row.margin) for value in (row.lower, row.upper))
     units = f"{'points of' if metric.fraction else 'in'} {row.metric}"
-    interval = f"{line.study.confidence} interval {low} to {high}"
-    return f"The widest lead is in {_name(line, group)}: {tile.lead} {units} ({interval})."
+    interval = f" ({line.study.map_confidence} interval {low} to {high})"
+    return f"{tile.lead} {units}{'' if pd.isna(row.lower) else interval}"
 
 
 def _of_axes(studies: Sequence[Study]) -> Iterator[Statement]:
@@ -134,12 +163,33 @@ def _of_axes(studies: Sequence[Study]) -> Iterator[Statement]:
 
 
 def _of_gates(studies: Sequence[Study]) -> Iterator[Statement]:
-    if not (gates := [gate[0] for study in studies for gate in study.gates]):
+    if not (
+        gates := [g[0] for study in studies for g in study.gates if g[0].verdict != EXPLORATORY]
+    ):
         return
     failed = [gate.gate for gate in gates if gate.verdict == "failed"]
-    lead = f"Of {numbers.count(len(gates), 'registered claim')} in all, {len(failed)} failed"
+    claims = numbers.count(len(gates), "registered claim")
+    lead = f"Of {claims} about a typical run, {len(failed)} failed"
     names = list(dict.fromkeys(failed))  # a gate on a sweep is a claim in each of its regimes
     others = ", among others" * (len(names) > _NAMED)
     rest = f"The data rule out {numbers.listing(names[:_NAMED])}{others}." if failed else ""
     passed = sum(gate.verdict == "passed" for gate in gates)
     yield Statement(f"{lead} and {passed} passed.", rest, "claims")
+
+
+def _of_amendments(studies: Sequence[Study], rows: Judged) -> Iterator[Statement]:
+    if not (names := [study.name for study in studies if study.is_exploratory]):
+        return
+    gates = [text_of(gate[0].exploratory_verdict) for study in studies for gate in study.gates]
+    later = [text for _, tile in rows if (text := text_of(tile.row.exploratory_row_verdict))]
+    parts = [f"the amended gates give {numbers.tally(gates)}"] * any(gates)
+    if later:
+        amended = numbers.count(len(later), "amended row")
+        parts.append(f"the method pays in {later.count(PAYS) or 'none'} of the map's {amended}")
+    rest = (
+        f"As exploratory results, counted nowhere above, {numbers.listing(parts)}." if parts else ""
+    )
+    verb = "was" if len(names) == 1 else "were"
+    amended = f"{numbers.listing(names, 4)} {verb} amended after test scores existed"
+    lead = f"{amended}, so the first verdicts stand."
+    yield Statement(lead, rest, "claims")

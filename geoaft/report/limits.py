@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from geoaft.data.catalogue import CATALOGUE
+from geoaft.gates.statistics import failure_bound
 from geoaft.protocol.plan import Plan
 from geoaft.report import numbers, regimes
 from geoaft.report.summaries import Study
@@ -14,6 +15,7 @@ def limits(study: Study) -> Iterator[str]:
     cells = [cell for each in study.cells.values() for cell in each.values()]
     if missing := sum(cell.by_seed is None for cell in cells):
         yield f"{missing} of {len(cells)} cells have no complete result, and are marked as not run."
+    yield typical_run(study)
     if any(map(regimes.is_synthetic, planned)):
         yield "Synthetic teachers test recovery of a known relation, not use on a natural task."
     if sizes := [size for regime in planned if (size := regime.setting.data.test_examples)]:
@@ -42,6 +44,21 @@ def limits(study: Study) -> Iterator[str]:
     if overlaps:
         found = numbers.listing(f"{count:,} in {stem}" for stem, count in overlaps.items())
         yield f"Examples found in two splits, and handled by the registered rule: {found}."
+
+
+def typical_run(study: Study) -> str:
+    protocol = study.first_plan.protocol
+    seeds, alpha = len(protocol.seeds.final), protocol.statistics.alpha
+    unseen = failure_bound(0, seeds, alpha)
+    text = (
+        f"Claims are about a typical run. A kind of failure that {numbers.count(seeds, 'seed')} "
+        f"did not show may still strike up to {unseen:.0%} of runs ({1 - alpha:.0%} bound)."
+    )
+    worst = max(
+        (gate[0].failure_bound for gate in study.gates if gate[0].failure_bound > unseen + 1e-9),
+        default=0,
+    )
+    return f"{text} Where fits diverged, the bound is up to {worst:.0%}." if worst else text
 
 
 def caveats(*plans: Plan) -> Iterator[str]:

@@ -94,7 +94,7 @@ def theory(study: Study) -> Table:
     bilinear = [m for each in ladders if each.exact == "beyond_bilinear" for m in each.methods]
     table = Table("theory", ["Regime", "Method", *_THEORY.values()])
     for regime, method in pairs + [(regime, m) for regime, _ in pairs[:1] for m in bilinear]:
-        if (cell := study.cells[regime].get(method)) and "line_rank" in cell.learned:
+        if (cell := study.cells.get(regime, {}).get(method)) and "line_rank" in cell.learned:
             table.add(regime, method, *(amount(cell.learned.get(name)) for name in _THEORY))
     return table
 

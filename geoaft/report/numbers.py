@@ -10,7 +10,15 @@ import pandas as pd
 from geoaft.measures import Metric
 
 ABSENT = "–"
-GATE_VERDICTS = ("passed", "failed", "inconclusive", "incomplete", "invalid")
+GATE_VERDICTS = (
+    "passed",
+    "failed",
+    "inconclusive",
+    "incomplete",
+    "invalid",
+    "exploratory",
+    "withdrawn",
+)
 
 
 def score(value: Any, metric: Metric, signed: bool = False) -> str:

@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from geoaft import files
 from geoaft.gates.audit import Finding
 from geoaft.report import claims, criteria, growth, limits, measurements, numbers, regimes
-from geoaft.report.exports import Exports
+from geoaft.report.exports import Exports, replace_exports
 from geoaft.report.findings import findings
 from geoaft.report.programme import read_illustration
 from geoaft.report.regime_map import SHADES, RegimeMap
 from geoaft.report.sources import Sources, gather
+from geoaft.report.summaries import tally
 from geoaft.store import layout
 
 _PICTURE = r'(?<=src="data:image/svg\+xml;base64,)[^"]*'  # users' quotes are escaped
@@ -26,7 +27,8 @@ _NOT_COMPARED = re.compile(rf'{_PICTURE}|(?<=<aside id="not-run">).*?(?=</aside>
 def write_report(project: Path, cores: int = 1) -> Sources:
     report, sources, exports = project / layout.REPORT, gather(project), Exports()
     page = _render(project, sources, exports)
-    pictures = exports.write(report.parent, cores)
+    contents, pictures = exports.contents(cores)
+    replace_exports(layout.contents_of_report(project), contents)
     page = re.sub(_PICTURE, lambda number: b64encode(pictures[int(number[0])]).decode(), page)
     files.write(report, page.encode())
     return sources
@@ -63,7 +65,7 @@ def _render(project: Path, sources: Sources, exports: Exports) -> str:
     )
     modules = (claims, criteria, growth, limits, measurements, numbers, regimes)
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
-    environment.globals |= {"exports": exports, "shades": SHADES}
+    environment.globals |= {"exports": exports, "shades": SHADES, "tally": tally}
     found = RegimeMap.of(sources.studies)
     return environment.get_template("index.html").render(
         sources=sources,

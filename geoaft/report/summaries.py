@@ -5,23 +5,36 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from geoaft.gates.amendments import gates_ever
 from geoaft.gates.audit import Finding, audit
-from geoaft.gates.comparison import final_scores
-from geoaft.gates.kinds import Kind, kinds_of_change
+from geoaft.gates.comparison import final_scores, identical_methods
+from geoaft.gates.judging import gates_ever
+from geoaft.gates.kinds import Kind
 from geoaft.gates.reproduction import Reproduction
 from geoaft.gates.results import Results
 from geoaft.gates.statistics import Scores
 from geoaft.measures import Metric
 from geoaft.protocol.lock import Revision
+from geoaft.protocol.schema import KindsRule
 from geoaft.report import numbers
 from geoaft.report.growth import Growth, growths
-from geoaft.report.regimes import is_synthetic
-from geoaft.report.roles import GEOMETRY, in_order, role_of
+from geoaft.report.regimes import is_synthetic, title
+from geoaft.report.roles import GEOMETRY, Role, in_order, role_of
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
 
 Row = Any
 """A row of gates.parquet or of map.parquet."""
+
+
+def text_of(value: Any) -> str:
+    """A text column's value, which pandas gives as NaN where it is null."""
+    return value if isinstance(value, str) else ""
+
+
+def tally(gates: Sequence[Row]) -> str:
+    """The verdicts that stand and, apart from them, what later amendments gave."""
+    counted = numbers.tally(gate.verdict for gate in gates)
+    later = [text for gate in gates if (text := text_of(gate.exploratory_verdict))]
+    return f"{counted} (exploratory, after amendment: {numbers.tally(later)})" if later else counted
 
 
 @dataclass(frozen=True)
@@ -79,14 +92,52 @@ class Study:
     def faults(self) -> list[Finding]:
         return [finding for finding in self.findings or audit(self.results) if finding.problems]
 
+    @property
+    def map_confidence(self) -> str:
+        """Of all the intervals in a row of the map at once."""
+        return f"{100 - 100 * self.first_plan.protocol.statistics.alpha:g}%"
+
+    @property
+    def first_plan(self) -> Revision:
+        """The protocol as it stood at the first test score."""
+        return self.results.lock.revisions[self.results.rounds[0].revision]
+
+    @property
+    def is_exploratory(self) -> bool:
+        """Whether today's scores follow an amendment that came after test scores."""
+        return len(self.results.rounds) > 1
+
+    @cached_property
+    def is_mapped(self) -> bool:
+        return bool(self.results.map["verdict"].notna().any())
+
     def tally(self) -> str:
-        return numbers.tally(rows[0].verdict for rows in self.gates)
+        return tally([rows[0] for rows in self.gates])
+
+    def identical(self) -> list[str]:
+        found = (
+            (r, identical_methods(self.plan, self.results.store, r)) for r in self.plan.regimes
+        )
+        return [
+            f"{numbers.listing(methods)} have identical test scores in {regime}, "
+            "so whatever sets them apart had no effect."
+            for regime, groups in found
+            for methods in groups
+        ]
 
     def plan_with(self, regime: str, *methods: str) -> Revision:
-        """The last revision that has these, since a withdrawn gate's may be gone."""
+        """The last revision that has these, since an amendment may have removed them."""
         plans = reversed(self.results.lock.revisions)
         holding = (p for p in plans if regime in p.regimes and p.methods.keys() >= set(methods))
         return next(holding, self.plan)
+
+    def title(self, regime: str) -> str:
+        return title(self.plan_with(regime), regime)
+
+    def runs(self, regime: str, method: str) -> bool:
+        """Whether any revision registers this cell."""
+        plans = self.results.lock.revisions
+        return any(regime in p.regimes and method in p.regimes[regime].parameters for p in plans)
 
     def metric(self, regime: str, name: str | None = None) -> Metric:
         planned = self.plan_with(regime).regimes.get(regime)
@@ -94,7 +145,9 @@ class Study:
         return found or Metric(higher_is_better=True)
 
     def units(self, regime: str) -> str:
-        return numbers.units(self.plan.regimes[regime].main_metric, self.metric(regime))
+        return numbers.units(
+            self.plan_with(regime).regimes[regime].main_metric, self.metric(regime)
+        )
 
     def by_units(self) -> dict[str, list[str]]:
         """Regimes that can share an axis."""
@@ -115,13 +168,28 @@ class Study:
     def subjects(self) -> list[str]:
         return list(dict.fromkeys(map(self.subject, self.plan.regimes)))
 
+    def role(self, method: str) -> Role:
+        plans = reversed(self.results.lock.revisions)
+        return role_of(next((plan for plan in plans if method in plan.methods), self.plan), method)
+
     def is_geometry(self, method: str) -> bool:
-        return role_of(self.plan, method) is GEOMETRY
+        return self.role(method) is GEOMETRY
+
+    @cached_property
+    def regimes_ever(self) -> list[str]:
+        """Today's, and then those that an amendment removed."""
+        plans = reversed(self.results.lock.revisions)
+        return list(dict.fromkeys(name for plan in plans for name in plan.regimes))
+
+    @cached_property
+    def _methods_ever(self) -> list[str]:
+        plans = reversed(self.results.lock.revisions)
+        return list(dict.fromkeys(name for plan in plans for name in plan.methods))
 
     def anchor(self, regime: str, method: str = "") -> str:
         """The id of a regime's evidence, or of a method's row in it. It holds no user's text."""
-        places = [list(self.plan.regimes).index(regime)]
-        places += [list(self.plan.methods).index(method)] if method else []
+        places = [self.regimes_ever.index(regime)]
+        places += [self._methods_ever.index(method)] if method else []
         return ".".join(["evidence", self.name, *map(str, places)])
 
     @cached_property
@@ -143,13 +211,18 @@ class Study:
         found: dict[str, list[Row]] = {}
         rows: list[Row] = list(self.results.map.itertuples())
         for row in rows:
-            if row.method in self.cells.get(row.regime, ()) and row.comparator in self.plan.methods:
+            if self.runs(row.regime, row.method) and row.comparator in self._methods_ever:
                 found.setdefault(row.regime, []).append(row)
         return found
 
-    @cached_property
+    @property
     def kinds(self) -> list[Kind]:
-        return kinds_of_change(self.plan, self.results.store)
+        return self.results.kinds
+
+    @property
+    def kinds_rule(self) -> KindsRule | None:
+        rules = (plan.protocol.kinds for plan in (self.first_plan, *self.results.lock.revisions))
+        return next(filter(None, rules), None)
 
     @cached_property
     def growths(self) -> list[Growth]:
@@ -157,7 +230,9 @@ class Study:
 
     def reference(self, gate: Row) -> str | None:
         """The regime that a contrast sets its own against."""
-        wording = gates_ever(self.results.lock.revisions).get((gate.gate, gate.regime))
+        wording = gates_ever(self.results.lock.revisions[: gate.revision + 1]).get(
+            (gate.gate, gate.regime)
+        )
         return wording.reference if wording else None
 
     @cached_property

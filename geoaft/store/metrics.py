@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from geoaft.errors import under
 from geoaft.options import Options
-from geoaft.store.parquet import read_table, to_frame, write_table
+from geoaft.store.parquet import FORMAT, read_table, to_frame, write_table
 from geoaft.store.record import Environment, Measurement
 
 SCHEMA = pa.schema(
@@ -35,6 +35,7 @@ _KEY = ["regime", "method", "phase", "metric"]
 
 
 class Provenance(Options):
+    format: int = FORMAT
     study: str
     protocol_hash: str
     lock_seal: str
@@ -43,6 +44,8 @@ class Provenance(Options):
     """Of the code that trained the study's cells."""
     environments: tuple[Environment, ...]
     """Every combination of packages and hardware that ran a job."""
+    computations: tuple[str, ...] = ()
+    """The random name of each job that trained a cell. A copy has the same; a new run, others."""
     rows_sha256: str = ""
 
 
@@ -94,6 +97,16 @@ class Store:
             return None
         values.flags.writeable = False  # every later caller gets the same array
         return values.reshape(len(seeds), -1) if examples else values
+
+    @cached_property
+    def scored_cells(self) -> list[tuple[str, str]]:
+        """The regime and method of each cell that has final fits."""
+        return sorted({key[:2] for key in self._groups if key[2] == "final"})
+
+    @cached_property
+    def scores_sha256(self) -> str:
+        """Of the test scores alone, which a new probe of the costs does not change."""
+        return rows_sha256(self.rows[self.rows["split"] == "test"])
 
     def cost(self, regime: str, method: str, metric: str) -> float | None:
         values = self.select(regime, method, "cost", metric).value

@@ -1,6 +1,7 @@
 """A table and a JSON header in one Parquet file, with a format version."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import pyarrow.parquet as pq
 from geoaft import files
 from geoaft.errors import InputError, under
 
-FORMAT = 1
+FORMAT = 2
+"""Its verdicts tell registered from exploratory, and its stores say which job gave each cell."""
 _KEY = b"geoaft"
 
 
@@ -21,7 +23,7 @@ def write_table(path: Path, table: pa.Table, header: dict[str, Any]) -> None:
         pq.write_table(table, file, compression="zstd", compression_level=12)
 
 
-def read_table(path: Path, columns: list[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
+def read_table(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
     with under(file=path):
         if not path.is_file():
             raise InputError("no such file; run `snakemake --cores N` to make it")
@@ -31,11 +33,16 @@ def read_table(path: Path, columns: list[str]) -> tuple[pd.DataFrame, dict[str, 
             header = json.loads((table.schema.metadata or {})[_KEY])
         except (pa.ArrowException, OSError, KeyError, ValueError):
             raise InputError("damaged, or not written by GeoAFT") from None
-        if (found := header.pop("format", None)) != FORMAT:
+        if (found := header.get("format")) not in (1, FORMAT):
             raise InputError(f"format {found!r} needs a later GeoAFT; upgrade it")
-        if missing := [name for name in columns if name not in table.column_names]:
+    require_columns(path, rows := to_frame(table), columns)
+    return rows, header
+
+
+def require_columns(path: Path, rows: pd.DataFrame, columns: Sequence[str]) -> None:
+    if missing := [name for name in columns if name not in rows]:
+        with under(file=path):
             raise InputError(f"the column {missing[0]!r} is missing")
-    return to_frame(table), header
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Literal, NamedTuple
+from uuid import uuid4
 
 from pydantic import BaseModel
 
@@ -33,11 +34,13 @@ class Environment(BaseModel, frozen=True):
 
 class Record(BaseModel, frozen=True):
     environment: Environment
+    computation: str
+    """Random, so that a second computation can be told from a copy."""
     measurements: list[Measurement]
 
 
 def write_record(path: Path, environment: Environment, measurements: list[Measurement]) -> None:
-    record = Record(environment=environment, measurements=measurements)
+    record = Record(environment=environment, computation=uuid4().hex, measurements=measurements)
     files.write(path, record.model_dump_json().encode())
 
 

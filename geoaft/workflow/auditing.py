@@ -23,7 +23,7 @@ class Replay(NamedTuple):
 _NO_REPLAY = Replay()
 
 
-def audit_all(folders: Sequence[Path], replay: Replay = _NO_REPLAY) -> list[Finding]:
+def named_or_all(folders: Sequence[Path]) -> Sequence[Path]:
     """By default, every result folder of the current project, run or published."""
     folders = folders or [
         *layout.result_folders(layout.RESULTS),
@@ -31,6 +31,11 @@ def audit_all(folders: Sequence[Path], replay: Replay = _NO_REPLAY) -> list[Find
     ]
     if not folders:
         raise InputError("no results here; run `snakemake --cores N`, or name a result folder")
+    return folders
+
+
+def audit_all(folders: Sequence[Path], replay: Replay = _NO_REPLAY) -> list[Finding]:
+    folders = named_or_all(folders)
     findings = [finding for folder in folders for finding in audit_folder(folder, replay)]
     for project in dict.fromkeys(filter(None, map(layout.project_of, folders))):
         if (project / layout.REPORT).exists():
@@ -44,7 +49,7 @@ def audit_folder(folder: Path, replay: Replay = _NO_REPLAY) -> list[Finding]:
         results = read_results(folder)
     except InputError as error:
         return [Finding.of(folder, "lock and files", [str(error)])]
-    amendments = len(results.lock.revisions) - 1
+    amendments = results.lock.amendments
     detail = f"protocol {results.lock.current.protocol_hash[:12]}, amendments: {amendments}"
     findings = [Finding.of(folder, "lock and files", [], detail), _registration(results)]
     findings += audit(results)
@@ -67,12 +72,12 @@ def _registration(results: Results) -> Finding:
         detail = "not compared: its file is not here"
     else:
         try:
-            ours, theirs = results.lock.history(), open_frozen(path).history()
-            if ours != theirs[: len(ours)]:
+            lock = open_frozen(path)
+            if not lock.continues(results.lock):
                 problems.append(
                     f"{path.name} was frozen anew, or lost an amendment, since this run"
                 )
-            elif len(theirs) > len(ours):
+            elif lock.amendments > results.lock.amendments:
                 detail = "amended since this run"
         except InputError as error:
             problems.append(str(error))

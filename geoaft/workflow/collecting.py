@@ -1,40 +1,15 @@
-"""Records → a study's store."""
+"""Making a study's store, without losing the one that it replaces."""
 
 import os
-from importlib.metadata import version
 
-from geoaft import files
-from geoaft.hashing import sha256
-from geoaft.protocol.identity import cell_code
-from geoaft.protocol.plan import Plan
 from geoaft.store import layout
-from geoaft.store.metrics import Provenance, tabulate, write_store
-from geoaft.store.record import read_record
+from geoaft.workflow.earlier import take_over
+from geoaft.workflow.storing import store_records
 from geoaft.workflow.studies import FrozenStudy
 
 
-def study_code(plan: Plan) -> str:
-    """One digest of the code behind all of a plan's cells."""
-    return sha256(sorted({cell_code(plan.cell(*pair)) for pair in plan.pairs()}))
-
-
 def collect(study: FrozenStudy) -> None:
-    """Store every record that exists, beside a copy of the lock. A missing one leaves a gap."""
-    plan = study.lock.current
-    finished = study.finished()
-    paths = [*finished.values(), study.costs_of(finished)]
-    records = [read_record(path) for path in paths if path.exists()]
-    environments = {record.environment.model_dump_json(): record.environment for record in records}
-    provenance = Provenance(
-        study=study.lock.study,
-        protocol_hash=plan.protocol_hash,
-        lock_seal=plan.seal,
-        code_version=version("geoaft"),
-        code_digest=study_code(plan),
-        environments=tuple(environments.values()),
-    )
-    rows = tabulate(item for record in records for item in record.measurements)
-    write_store(study.folder / layout.METRICS, rows, provenance)
-    files.write(study.folder / layout.LOCK, study.lock_file.read_bytes())
-    if len(records) < len(study.records()):
+    take_over(study)
+    store_records(study, study.lock_file, study.folder)
+    if not all(path.exists() for path in study.records()):
         os.utime(study.folder / layout.METRICS, (0, 0))  # so that no later run takes it as current

@@ -5,6 +5,7 @@ A study has many short jobs, so each imports only what it needs.
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -59,6 +60,8 @@ def report(cores: str = "1") -> None:
         print(f"Left out: {problem}")
     for study in sources.studies:
         print(f"{study.name} ({study.source}): gates {study.tally()}")
+        for line in study.identical():
+            print(f"  Warning: {line}")
         if study.reproduction:
             print(f"  {study.reproduction}", *study.reproduction.disagreements, sep="\n  ")
     print(f"Report: {layout.REPORT}")
@@ -127,4 +130,5 @@ def main(job: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job with no traceback
     os._exit(main(*sys.argv[1:]))  # results are on disk, and unloading libraries takes time

@@ -2,9 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +14,30 @@ from geoaft.errors import InputError
 from geoaft.gates.audit import Finding
 from geoaft.gates.comparison import final_scores
 from geoaft.gates.results import Results
+from geoaft.gates.statistics import Scores
 from geoaft.store import layout
 from geoaft.surroundings import Device, Surroundings
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.environment import this_environment
-from geoaft.workflow.collecting import study_code
+from geoaft.training.round_off import NoisyTrainer
+from geoaft.workflow.storing import study_code
+
+_DRAWS, _MULTIPLE = 8, 4
+"""A gap is an edit if it is over this multiple of all that so many changes of round-off did."""
+
+
+class Gap(NamedTuple):
+    """Between a fit's stored score and its replay."""
+
+    seed: int
+    metric: str
+    size: float
+    round_off: float = 0.0
+    """The most that round-off alone was seen to move this metric. It is measured only if needed."""
+
+    @property
+    def may_be_round_off(self) -> bool:
+        return self.size <= _MULTIPLE * self.round_off
 
 
 def replay_fits(results: Results, count: int, device: Device) -> Finding:
@@ -36,21 +57,27 @@ def _replay(results: Results, count: int, surroundings: Surroundings) -> Finding
     exact = provenance.code_digest == study_code(plan) and provenance.environments == (
         this_environment(surroundings.device),
     )
-    tolerance = 0.0 if exact else plan.protocol.repeatability.tolerance
-    problems, largest = [], 0.0
+    tolerance = None if exact else plan.protocol.repeatability.tolerance
+    problems, doubts, largest = [], [], 0.0
     for (regime, method), seeds in sample.items():
         try:
-            for seed, metric, gap in _gaps(results, regime, method, seeds, exact, surroundings):
-                largest = max(largest, gap)
-                if gap > tolerance:
-                    problems.append(
-                        f"{method} in {regime}, seed {seed}: {metric} differs by {gap:.3g}"
-                    )
+            for gap in _gaps(results, regime, method, seeds, tolerance, surroundings):
+                largest = max(largest, gap.size)
+                text = (
+                    f"{method} in {regime}, seed {gap.seed}: {gap.metric} differs by {gap.size:.3g}"
+                )
+                moves = f"round-off alone moves it by {gap.round_off:.2g}"
+                if gap.size <= (tolerance or 0):
+                    continue
+                if gap.may_be_round_off:
+                    doubts.append(f"{text}; {moves}, so an edit cannot be told from that here")
+                else:
+                    problems.append(text if exact else f"{text}, where {moves} at most")
         except InputError as error:
             problems.append(f"{method} in {regime}: {error}")
     rule = "same code and hardware, so exact" if exact else f"tolerance {tolerance:g}"
     detail = f"{count} fits; largest difference {largest:.3g} ({rule})"
-    return Finding.of(results.folder, "replay", problems, detail)
+    return replace(Finding.of(results.folder, "replay", problems, detail), doubts=tuple(doubts))
 
 
 def _gaps(
@@ -58,28 +85,61 @@ def _gaps(
     regime: str,
     method: str,
     seeds: list[int],
-    exact: bool,
+    tolerance: float | None,
     surroundings: Surroundings,
-) -> Iterator[tuple[int, str, float]]:
-    """Exact: every stored score. Otherwise: each fit's mean of the metrics that decide anything."""
+) -> Iterator[Gap]:
+    """With no tolerance, of every stored score. Otherwise, of the means that decide anything."""
     plan, store = results.lock.current, results.store
-    planned, final = plan.regimes[regime], plan.protocol.seeds.final
+    cell, planned = plan.cell(regime, method), plan.regimes[regime]
     gated = {
         str(gate.metric) for (_, name), gate in plan.gates().items() if regime in gate.regimes(name)
     }
-    names = planned.metrics if exact else {planned.main_metric, *gated}
-    stored = {name: final_scores(plan, store, regime, method, name) for name in names}
+    stored = {}
+    for name in planned.metrics if tolerance is None else {planned.main_metric, *gated}:
+        if (scores := final_scores(plan, store, regime, method, name)) is None:
+            raise InputError(f"the store's {name} is incomplete")
+        stored[name] = dict(zip(cell.final_seeds, scores, strict=True))
     trial = store.chosen_trial(regime, method, planned.main_metric)
     if trial is None or trial not in range(plan.protocol.search.trials):
         raise InputError("the store names no registered trial")
-    trainer = Trainer(plan.cell(regime, method), surroundings)
+    trainer = Trainer(cell, surroundings)
     # A fit is retrained with the batch that it trained in, since round-off depends on that.
-    for batch in trainer.batches([Fit(trial, seed) for seed in final]):
+    for batch in trainer.batches([Fit(trial, seed) for seed in cell.final_seeds]):
         if not any(fit.seed in seeds for fit in batch):
             continue
-        for item in trainer.final(trial, [fit.seed for fit in batch]):
-            if item.seed is not None and item.seed in seeds and item.metric in stored:
-                if (scores := stored[item.metric]) is None:
-                    raise InputError(f"the store's {item.metric} is incomplete")
-                gaps = scores[final.index(item.seed)] - np.asarray(item.value)
-                yield item.seed, item.metric, float(abs(gaps).max() if exact else abs(gaps.mean()))
+        replayed, gaps = _trained(trainer, batch), []
+        for (seed, name), values in replayed.items():
+            if seed in seeds and name in stored:
+                moved = stored[name][seed] - values
+                gaps.append(
+                    Gap(seed, name, abs(moved).max() if tolerance is None else abs(moved.mean()))
+                )
+        if tolerance is not None and (wide := [gap for gap in gaps if gap.size > tolerance]):
+            gaps = [gap for gap in gaps if gap not in wide]
+            gaps += _beside_round_off(NoisyTrainer(cell, surroundings), batch, replayed, wide)
+        yield from gaps
+
+
+def _beside_round_off(
+    noisy: NoisyTrainer,
+    batch: Sequence[Fit],
+    replayed: dict[tuple[int, str], Scores],
+    gaps: list[Gap],
+) -> list[Gap]:
+    """All of a batch's fits bear witness, since one that tips only now and then would not."""
+    for _ in range(_DRAWS):
+        moves = defaultdict(list)
+        for key, values in _trained(noisy, batch).items():
+            moves[key[1]].append(abs(float((values - replayed[key]).mean())))
+        gaps = [gap._replace(round_off=max(gap.round_off, *moves[gap.metric])) for gap in gaps]
+        if all(gap.may_be_round_off for gap in gaps):
+            break
+    return gaps
+
+
+def _trained(trainer: Trainer, batch: Sequence[Fit]) -> dict[tuple[int, str], Scores]:
+    """Test scores, by seed and metric."""
+    found = trainer.final(batch[0].trial, [fit.seed for fit in batch])
+    return {
+        (m.seed, m.metric): np.asarray(m.value) for m in found if m.split and m.seed is not None
+    }

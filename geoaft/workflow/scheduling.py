@@ -8,7 +8,8 @@ from snakemake.exceptions import WorkflowError
 from snakemake.settings.enums import RerunTrigger
 
 from geoaft.errors import InputError
-from geoaft.workflow import gpus, warm
+from geoaft.workflow import gpus, lifeline, warm
+from geoaft.workflow.earlier import take_over
 from geoaft.workflow.snakefile import Run, Wildcards
 
 Workflow = Any
@@ -39,21 +40,35 @@ def explain_stale_lock(workflow: Workflow) -> None:
         )
 
 
-def start_locally(workflow: Workflow, run: Run) -> None:
+def start(workflow: Workflow, run: Run) -> None:
+    """Before any job, since Snakemake deletes a store that it is about to make again."""
+    try:
+        for study in run.studies.values() if run.opened else ():
+            take_over(study)
+        if workflow.local_exec:
+            lifeline.hold()
+            _start_locally(workflow, run)
+    except InputError as error:
+        raise WorkflowError(str(error)) from None  # Snakemake then unlocks the folder
+
+
+def _start_locally(workflow: Workflow, run: Run) -> None:
     """Share out this machine's GPUs, and load what the jobs that have to run will import."""
     jobs = [job for job in workflow.dag.needrun_jobs() if job.name in ("prepare", "cell", "costs")]
-    if workflow.non_local_exec or not jobs:
+    if not jobs:
         return
     if run.device == "cuda":
-        try:
-            count = gpus.count()
-        except InputError as error:
-            raise WorkflowError(str(error)) from None  # Snakemake then unlocks the folder
+        count = gpus.count()
         if "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", count)
     warm.start(run.device, any(run.loads_model(job.name, job.wildcards) for job in jobs))
 
 
+def was_interrupted(workflow: Workflow) -> bool:
+    """Only a stopped run leaves jobs among those that are running."""
+    return lifeline.interrupted.is_set() or bool(workflow.scheduler.running)
+
+
 def ran_out_locally(workflow: Workflow) -> bool:
-    """Whether a failed run tried every job that it could, as against being interrupted."""
-    return workflow.local_exec and not (workflow.scheduler.running or workflow.scheduler.open_jobs)
+    """Whether a failed run tried every job that it could."""
+    return workflow.local_exec and not workflow.scheduler.open_jobs

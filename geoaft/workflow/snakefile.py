@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -28,14 +28,18 @@ Wildcards = Any
 class Run:
     """The chosen studies. They are opened on first use, so `report` and `audit` need none."""
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], typed: Iterable[str] = ()) -> None:
+        """`typed` is `--config` as text, since Snakemake reads a name like 2024_01 as a number."""
         wanted = config.get("study")
+        if isinstance(wanted, int | float):
+            pairs = (entry.partition("=") for entry in typed)
+            wanted = {key: text for key, _, text in pairs}.get("study", wanted)
         self.device: Device = config.get("device", "cpu")
         with _stopping():
             if self.device not in get_args(Device):
                 problem = f"no device {self.device!r}; use {' or '.join(get_args(Device))}"
                 raise InputError(problem, "--config device")
-        # Snakemake parses `--config study=a,b`, so it may arrive as a number or a list.
+        # Snakemake parses `--config study=a,b`, so it may arrive as a list.
         given = (
             wanted if isinstance(wanted, list) else str("" if wanted is None else wanted).split(",")
         )
@@ -98,7 +102,16 @@ class Run:
         return folders
 
     def verdicts(self) -> list[Path]:
-        return [study.folder / layout.GATES for study in self.studies.values()]
+        """Of the chosen studies, and as published."""
+        folders = [study.folder for study in self.studies.values()]
+        return [
+            *(each / layout.GATES for each in folders),
+            *layout.PUBLISHED.glob(f"*/{layout.GATES}"),
+        ]
+
+    def contents_of_report(self) -> Path:
+        """Named for the results that there will be, so that removing any renders it again."""
+        return layout.contents_of_report(Path(), self.studies)
 
     def everything(self) -> list[Path]:
         """Records and stores are named too, or Snakemake would not remake one that is missing."""
@@ -106,7 +119,7 @@ class Run:
             path
             for study in self.studies.values()
             for path in (*study.records(), *(study.folder / name for name in layout.EVIDENCE))
-        ]
+        ] + [self.contents_of_report()]
 
 
 def code_files(package: str) -> list[Path]:

@@ -1,9 +1,11 @@
 """Which studies a run covers, and the files that each will make. Nothing here loads torch."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from shlex import quote
 from typing import get_args
 
 from geoaft.errors import InputError, under, unknown
@@ -11,7 +13,7 @@ from geoaft.hashing import sha256
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.identity import cell_label, cell_name, code_digest
-from geoaft.protocol.lock import Lock, lock_path
+from geoaft.protocol.lock import Lock, lock_path, read_lock
 from geoaft.protocol.schema import BASE, Run
 from geoaft.protocol.yaml_file import read_yaml
 from geoaft.store import layout
@@ -24,10 +26,20 @@ Pair = tuple[str, str]
 class FrozenStudy:
     file: Path
     lock: Lock
+    project: Path = Path()
 
     @property
     def folder(self) -> Path:
-        return layout.RESULTS / self.lock.study
+        return self.project / layout.RESULTS / self.lock.study
+
+    @property
+    def published(self) -> Path:
+        return self.project / layout.PUBLISHED / self.lock.study
+
+    @property
+    def cells_lock(self) -> Path:
+        """A copy of the lock that the cells were last trained under, made before they are."""
+        return self.folder / "cells" / layout.LOCK
 
     @property
     def lock_file(self) -> Path:
@@ -124,7 +136,33 @@ def select(names: Sequence[str]) -> dict[str, FrozenStudy]:
             f"no study to run in {layout.PREREGISTRATIONS}/; name one with --config study=NAME"
         )
     _refuse_shared_names(studies)
+    for study in studies:
+        refuse_foreign_results(study)
     return {study.lock.study: study for study in studies}
+
+
+def refuse_foreign_results(study: FrozenStudy) -> None:
+    """Nothing overwrites or adopts results that belong to another lock's history."""
+    ours = study.lock_file.read_bytes() if study.lock_file.exists() else None
+    for path in (study.cells_lock, study.folder / layout.LOCK, study.published / layout.LOCK):
+        folder = study.published if path.parent == study.published else study.folder
+        has_scores = any(folder.glob("cells/*.json")) or (folder / layout.METRICS).exists()
+        if not (has_scores and path.exists()) or path.read_bytes() == ours:
+            continue
+        if not study.lock.continues(read_lock(path)):
+            with under(file=study.file):
+                raise InputError(
+                    f"{folder} holds results of another lock, which this one does not continue. "
+                    f"To change that study, restore its lock (`cp {quote(str(path))} "
+                    f"{quote(str(study.lock_file))}`) and run `geoaft amend`. To start afresh, "
+                    "give `study` a new name"
+                )
+
+
+def project_of_file(file: Path) -> Path | None:
+    """The study folder whose preregistration this is, if it lies in one."""
+    home = file.resolve().parent
+    return Path(os.path.relpath(home.parent)) if home.name == layout.PREREGISTRATIONS.name else None
 
 
 def _run_of(path: Path) -> str:

@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import suppress
 from typing import NoReturn
 
 _ADDRESS = "GEOAFT_WARM_SOCKET"
@@ -36,12 +37,12 @@ def start(device: str, with_models: bool) -> None:
     if device == "cpu":
         environment["CUDA_VISIBLE_DEVICES"] = ""
     modules = _model_modules() if with_models and device == "cpu" else []
-    lifeline, _held_until_exit = os.pipe()
+    until_exit, _held = os.pipe()
     with socket.create_server(address, family=socket.AF_UNIX, backlog=4096) as listener:
         call = f"import {__name__}; {__name__}.serve({listener.fileno()}, {modules})"
         subprocess.Popen(
             [sys.executable, "-c", call],
-            stdin=lifeline,
+            stdin=until_exit,
             stdout=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
             env=environment,
@@ -63,9 +64,9 @@ def _model_modules() -> list[str]:
 
 def serve(descriptor: int, modules: list[str]) -> None:
     import select
-    from contextlib import suppress
     from importlib import import_module
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()
     import numba
     import pydantic.main  # noqa: F401
@@ -76,7 +77,6 @@ def serve(descriptor: int, modules: list[str]) -> None:
             import_module(module)
     numba.njit(lambda: 0)()  # numba sets itself up at its first use
     gc.freeze()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps each fork
     listener = socket.socket(fileno=descriptor)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
@@ -103,15 +103,17 @@ def _run_for(connection: socket.socket) -> NoReturn:
 
 
 def _run_here(arguments: list[str]) -> int:
+    from geoaft.workflow import lifeline
     from geoaft.workflow.jobs import main
 
+    lifeline.follow()
     return main(*arguments)
 
 
 def _run(arguments: list[str]) -> int:
     if _ADDRESS not in os.environ:
         return _run_here(arguments)
-    with socket.socket(socket.AF_UNIX) as connection:
+    with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
         connection.connect(os.environ[_ADDRESS])
         socket.send_fds(connection, [os.fsencode("\0".join(arguments))], [1, 2])
         if status := connection.recv(1):
@@ -121,4 +123,5 @@ def _run(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job with no traceback
     os._exit(_run(sys.argv[1:]))

@@ -17,11 +17,12 @@ from geoaft.report.page import write_report
 from geoaft.store import layout
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import read_record
+from geoaft.training.adam import StackedAdam
 from geoaft.training.cell import Trainer
 from geoaft.workflow.auditing import Replay, audit_all, audit_folder
 from geoaft.workflow.publishing import publish
 from geoaft.workflow.studies import open_study
-from tests.projects import small_study
+from tests.projects import TOY, small_study
 
 EVERY_FIT = 1000
 
@@ -112,6 +113,30 @@ def test_under_later_code_a_replay_keeps_to_the_registered_tolerance(finished, b
     write_store(path, store.rows, store.provenance.model_copy(update={"code_digest": "older"}))
     finished.forge(lambda rows: nudge(rows, by))
     assert ("replay" in failures(replay=EVERY_FIT)) == caught
+
+
+def test_a_fit_that_amplifies_round_off_is_called_unclear_and_an_edit_is_still_caught(
+    project, monkeypatch
+):
+    """The store comes from "another processor", whose rates differ in their last bit."""
+    chaotic = {"kind": "pair_mlp", "lr": 1.0}
+    methods = {"chaotic": chaotic, "lora": {"kind": "lora", "rank": 1}}
+    study = small_study(methods=methods, search={"trials": 1}, gates={}, map=None)
+    project.freeze(study | {"regimes": {"toy": TOY | {"steps": 200}}})
+    start = StackedAdam.__init__
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            StackedAdam, "__init__", lambda s, m, r, n: start(s, m, r.nextafter(2 * r), n)
+        )
+        patch.setattr("geoaft.workflow.storing.study_code", lambda _: "other")
+        project.run_in_process()
+    (finding,) = (f for f in audit_all([], Replay(EVERY_FIT)) if f.check == "replay")
+    assert not finding.problems
+    assert re.match("chaotic in toy.*an edit cannot be told from that", finding.doubts[0])
+    project.forge(lambda rows: nudge(rows, 0.02))
+    assert re.match(
+        "lora in toy, seed 3.*where round-off alone", failures(replay=EVERY_FIT)["replay"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -250,9 +275,11 @@ def test_publish_copies_sound_results_and_refuses_others(finished):
     finished.amend(small_study(question="Why not?"))
     with pytest.raises(InputError, match="amended since"):
         publish([])
-    finished.lock.unlink()
-    finished.freeze(small_study(gates={}))
+    shutil.rmtree(finished.folder / layout.EARLIER, ignore_errors=True)
+    away = published.rename(published.with_name(".away"))
+    finished.start_over(small_study(gates={}))
     finished.collect()
+    away.rename(published)
     with pytest.raises(InputError, match="does not descend from the published lock"):
         publish([])
     assert (published / layout.METRICS).read_bytes() == kept
@@ -273,5 +300,5 @@ def test_published_results_are_sound(folder):
 
 
 def test_a_later_format_is_refused_by_name(finished):
-    edit_text(finished.folder / layout.LOCK, '"format": 1', '"format": 2')
-    assert "format 2 needs a later GeoAFT" in failures()["lock and files"]
+    edit_text(finished.folder / layout.LOCK, '"format": 2', '"format": 3')
+    assert "format 3 needs a later GeoAFT" in failures()["lock and files"]

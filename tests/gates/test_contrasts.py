@@ -93,14 +93,15 @@ def test_a_fault_in_the_reference_alone_spoils_a_contrast(project):
     assert project.gates().loc["grows", ["verdict", "p_value"]].tolist() == ["incomplete", 1]
 
 
-def test_amending_the_reference_marks_the_gate_and_keeps_no_verdict_that_is_gone(project):
+def test_amending_the_reference_marks_the_gate_and_keeps_its_verdict(project):
     run(project, swept(grows=claim(), plain=gate(regime=STRONG)))
     moved = claim(reference="toy:teacher.strength=1.0")
     gates = run(
         project, swept({"teacher.strength": [1, 3]}, grows=moved, plain=gate(regime=STRONG))
     )
     assert gates["amended"].to_dict() == {"grows": True, "plain": False}
-    assert gates["original_verdict"].isna().all()
+    assert gates["exploratory_verdict"].notna().to_dict() == {"grows": True, "plain": False}
+    assert gates.loc["grows", "revision"] == 0
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ BEHIND, MATCHES, UNCLEAR = (redrawn(lead + np.linspace(-0.01, 0.01, 20)) for lea
 @pytest.mark.parametrize(
     ("cheap", "dear", "kind"),
     [
-        ([BEHIND], [BEHIND, BEHIND], "distinct"),
+        ([BEHIND], [BEHIND, BEHIND], "not matched"),
         ([BEHIND, BEHIND], [BEHIND, MATCHES], "economical"),
         ([BEHIND, MATCHES], [MATCHES], "matched"),
         ([BEHIND], [UNCLEAR], None),
@@ -52,8 +52,8 @@ def test_kinds_come_from_the_store_and_follow_it(project):
     project.run_in_process()
     assert "unused" not in set(project.results().store.rows["method"])
     assert not any(finding.problems for finding in audit_all([], Replay(3)))
-    assert kinds() == {"bilinear": "distinct", "compiled": "exact", "key bias": "exact"}
-    assert "<b>distinct</b>" in project.report.read_text()
+    assert kinds() == {"bilinear": "not matched", "compiled": "exact", "key bias": "exact"}
+    assert "<b>not matched</b>" in project.report.read_text()
 
     def changed(rows):
         values = rows["value"].mask(rows["metric"] == "compile_error", 1e-6)
@@ -61,7 +61,7 @@ def test_kinds_come_from_the_store_and_follow_it(project):
 
     project.forge(changed)
     assert kinds() == {"bilinear": "matched", "compiled": "not exact", "key bias": "exact"}
-    assert "<b>distinct</b>" not in project.report.read_text()
+    assert "<b>not matched</b>" not in project.report.read_text()
 
 
 def test_a_claim_on_a_method_that_does_not_run_there_is_refused(project):

@@ -1,15 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.weightstats import ttost_paired
 
 from benchmarks import error_rates
-from geoaft.gates.decisions import Claim, decide, decide_map, holm
+from geoaft.gates.decisions import Claim, decide, holm
+from geoaft.gates.map_rule import read_row, row_verdict
 from geoaft.gates.power import gate_power
-from geoaft.gates.statistics import Components, Difference, crossed, paired, redrawn
+from geoaft.gates.statistics import Components, Difference, crossed, failure_bound, paired, redrawn
 from geoaft.protocol.schema import Gate
 
 # Extra hours of sleep under two drugs: Cushny and Peebles's data, in Student (1908).
@@ -104,18 +105,79 @@ def test_a_gate_that_cannot_be_tested_still_costs_the_others():
     assert decide([(0.03, 1), (1, 1)], 0.05)[0].verdict == "inconclusive"
 
 
-def test_the_map_never_calls_noise_equivalent():
-    differences = [around(0.2), around(-0.2), around(0), around(0, sd=1)]
-    found = decide_map([*((each, 0.1) for each in differences), None], 0.05)
-    assert [cell.verdict for cell in found] == [
+def test_the_map_reads_each_verdict_from_the_interval():
+    differences = [around(mean) for mean in (0.2, -0.2, 0, -0.1, 0.1)] + [around(0, sd=1), None]
+    assert [cell.verdict for cell in read_row(differences, 0.1, 0.05)] == [
         "geometry better",
         "comparator better",
         "equivalent",
+        "no better",
+        "no worse",
         "inconclusive",
         "inconclusive",
     ]
-    assert found[0].p_value == pytest.approx(2 * 0.5**20)
-    assert found[2].p_value == pytest.approx(0.5**20)
+
+
+@pytest.mark.parametrize(
+    ("cells", "whole"),
+    [
+        (["geometry better"] * 2, "pays"),
+        (["geometry better", "no worse"], "open"),
+        (["geometry better", "not run"], "open"),
+        (["inconclusive", "no better"], "does not pay"),
+        (["geometry better", "equivalent"], "does not pay"),
+    ],
+)
+def test_a_row_pays_only_against_every_comparator(cells, whole):
+    assert row_verdict(cells) == whole
+
+
+def test_a_rows_intervals_are_bonferronis_and_the_sign_test_can_only_widen_them():
+    sample = np.random.default_rng(0).normal(0.3, 0.5, 12)
+    cell = read_row([t_only(redrawn(sample))] * 4, 0.1, 0.05)[0]
+    expected = stats.ttest_1samp(sample, 0).confidence_interval(1 - 0.05 / 4)
+    assert (cell.lower, cell.upper) == pytest.approx(expected)
+    median = stats.quantile_test(sample).confidence_interval(0.95)
+    t = redrawn(sample).interval(0.025)
+    assert redrawn(sample).bounds(0.025) == (min(t[0], median.low), max(t[1], median.high))
+    (few,) = read_row([around(0.5, seeds=5)], 0.1, 0.05)  # 2⁻⁵ is above 0.025
+    assert (few.verdict, few.lower) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize("scenario", error_rates.ROWS, ids=lambda s: s.noise)
+def test_an_interval_holds_just_the_boundaries_that_no_test_rejects(scenario):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        difference = paired(scenario.draw(rng, scenario.seeds, 0.01), scenario.reach)
+        lower, upper = difference.bounds(0.01)
+        assert difference.p_above(lower - 1e-7) <= 0.01 < difference.p_above(lower + 1e-7)
+        assert difference.p_below(upper + 1e-7) <= 0.01 < difference.p_below(upper - 1e-7)
+
+
+@pytest.mark.parametrize(("wins", "losses", "null"), [(5, 1, -0.03), (0, 3, -0.05), (0, 0, 0.02)])
+def test_few_contested_examples_get_the_variance_that_is_likeliest_under_the_null(
+    wins, losses, null
+):
+    counts = np.array([wins, losses, 200 - wins - losses])
+    difference = paired(np.tile(np.repeat([1.0, -1, 0], counts), (5, 1)), reach=1)
+    fit = optimize.minimize_scalar(
+        lambda q: -counts @ np.log([q + null, q, 1 - 2 * q - null]),
+        bounds=(max(0, -null), 0.4),
+        options={"xatol": 1e-10},
+    )
+    error = difference.contested.widen(difference.standard_error, null)
+    assert error == pytest.approx(((2 * fit.x + null - null**2) / 200) ** 0.5, rel=0.005)
+
+
+def test_agreeing_on_every_one_of_a_few_examples_shows_no_equivalence():
+    assert verdict("equivalence", 0.02, paired(np.zeros((5, 40)), reach=1)) == "inconclusive"
+    assert verdict("equivalence", 0.02, paired(np.zeros((5, 400)), reach=1)) == "passed"
+
+
+@pytest.mark.parametrize(("failures", "runs"), [(0, 5), (1, 10), (4, 4)])
+def test_the_bound_on_failed_runs_is_clopper_and_pearsons(failures, runs):
+    expected = stats.binomtest(failures, runs, alternative="less").proportion_ci().high
+    assert failure_bound(failures, runs, 0.05) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("shape", [(8,), (8, 30)])
@@ -129,7 +191,9 @@ def test_zero_variance_gives_no_nan(shape, value):
 
 @pytest.mark.parametrize("kind", error_rates.BOUNDARY)
 @pytest.mark.parametrize(
-    "scenario", [s for s in error_rates.SCENARIOS if s.holds], ids=lambda s: f"{s.noise}-{s.seeds}"
+    "scenario",
+    [s for s in error_rates.SCENARIOS if not s.about_the_mean],
+    ids=lambda s: f"{s.noise}-{s.seeds}",
 )
 def test_a_gate_on_its_margin_errs_at_most_alpha(scenario, kind):
     assert max(error_rates.gate_errors(scenario, kind, 1000)) <= error_rates.ceiling(1000)
@@ -144,8 +208,18 @@ def test_a_whole_study_errs_at_most_alpha():
     assert max(error_rates.study_errors(1000)) <= error_rates.ceiling(1000)
 
 
+@pytest.mark.parametrize("scenario", error_rates.ROWS, ids=lambda s: s.noise)
+def test_a_row_of_the_map_errs_at_most_alpha(scenario):
+    assert error_rates.row_errors(scenario, 500) <= error_rates.ceiling(500)
+
+
+def test_adding_seeds_until_a_gate_passes_errs_only_in_the_exploratory_verdict():
+    standing, exploratory = error_rates.added_seeds_errors(500)
+    assert standing <= error_rates.ceiling(500) < exploratory
+
+
 def test_the_simulation_would_catch_a_test_that_ignores_shared_examples(monkeypatch):
-    monkeypatch.setattr(error_rates, "paired", lambda differences: redrawn(differences.mean(1)))
+    monkeypatch.setattr(error_rates, "paired", lambda differences, _: redrawn(differences.mean(1)))
     (scenario,) = (s for s in error_rates.SCENARIOS if s.noise == "only examples vary")
     assert min(error_rates.gate_errors(scenario, "superiority", 300)) > 0.15
 

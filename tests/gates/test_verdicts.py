@@ -3,12 +3,13 @@
 import pandas as pd
 import pytest
 
+from geoaft.errors import InputError
 from geoaft.workflow.studies import open_study
-from tests.projects import gate, small_study
+from tests.projects import TOY, gate, small_study
 
 
 def rerun(project, study):
-    project.amend(study)
+    project.start_over(study)
     project.run_in_process()
     return project.gates()
 
@@ -92,41 +93,47 @@ def test_without_a_map_block_there_are_estimates_and_no_verdicts(finished):
 
 def test_a_regime_may_override_the_maps_margin(finished):
     study = small_study()
-    study["regimes"]["toy"]["margin"] = 5
+    study["regimes"]["digits"]["margin"] = 0.4
     rerun(finished, study)
     cells = finished.results().map.set_index("regime")
-    assert cells.loc["toy", ["verdict", "margin", "amended"]].tolist() == ["equivalent", 5, True]
-    assert not cells.loc["digits", "amended"]
+    assert cells["margin"].to_dict() == {"digits": 0.4, "toy": 0.02}
+    assert cells.loc["digits", "verdict"] == "equivalent"
+    assert "margin 40 points and 2 points" in finished.report.read_text()
 
 
-def test_an_amended_gate_shows_its_original_verdict_and_others_are_untouched(finished):
-    study = small_study()
-    study["gates"]["loses"] |= {"kind": "non_inferiority", "margin": 5}
-    gates = rerun(finished, study)
-    assert gates.loc["loses", ["verdict", "original_verdict"]].tolist() == ["passed", "failed"]
-    assert gates["amended"].to_dict() == {"wins": False, "loses": True, "real": False}
-    assert "amended; originally failed" in finished.report.read_text()
-    assert rerun(finished, small_study()).loc["loses", "amended"]  # changing it back hides nothing
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"gates": {"g": gate(kind="equivalence", margin=2)}},
+            r"g\.margin: 2 is 200 points.* 0\.02",
+        ),
+        ({"gates": {"g": gate(kind="non_inferiority", margin=0.5)}}, "could not fail"),
+        ({"gates": {"g": gate(margin=1)}}, "could not pass"),
+        ({"map": {"method": "lora", "comparators": ["base"], "margin": 1}}, r"map\.margin: 1 is"),
+        ({"regimes": {"toy": TOY | {"margin": 5}}, "gates": {}}, r"regimes\.toy\.margin: 5 is"),
+    ],
+)
+def test_a_margin_typed_in_points_is_refused(project, change, message):
+    with pytest.raises(InputError, match=message):
+        project.freeze(small_study(**change))
 
 
-def test_more_seeds_keep_the_verdict_of_the_registered_ones(finished):
-    gates = rerun(finished, small_study(seeds={"search": [100, 101], "final": [*range(10)]}))
-    assert gates["amended"].all()
-    assert gates.loc["wins", "original_verdict"] == "passed"
+def test_such_a_margin_in_an_older_lock_decides_nothing(finished, monkeypatch):
+    monkeypatch.setattr("geoaft.protocol.resolve.check_claims", lambda _: None)
+    study = small_study(gates={"same": gate(kind="equivalence", margin=2)})
+    study["map"]["margin"] = 2
+    assert rerun(finished, study).loc["same", "verdict"] == "invalid"
+    assert set(finished.results().map["verdict"]) == {"inconclusive"}
 
 
-def test_after_a_method_changes_the_original_verdict_is_not_guessed(finished):
-    study = small_study()
-    study["methods"]["lora"]["rank"] = 2
-    gates = rerun(finished, study)
-    assert gates["amended"].all()
-    assert gates["original_verdict"].isna().all()
+def test_two_methods_with_identical_scores_are_flagged(finished):
+    study = small_study(gates={"twins": gate(method="copy", kind="equivalence"), "wins": gate()})
+    study["methods"]["copy"] = study["methods"]["lora"]
+    assert rerun(finished, study)["identical"].to_dict() == {"twins": True, "wins": False}
+    assert "copy and lora have identical test scores in toy" in finished.report.read_text()
 
 
-def test_a_withdrawn_gate_stays_listed_and_counted(finished):
-    study = small_study()
-    del study["gates"]["loses"], study["gates"]["real"], study["regimes"]["digits"]
-    gates = rerun(finished, study)
-    assert gates["withdrawn"].to_dict() == {"wins": False, "loses": True, "real": True}
-    assert gates.loc["loses", ["verdict", "original_verdict"]].tolist() == ["invalid", "failed"]
-    assert gates.loc["wins", "p_adjusted"] == pytest.approx(3 * gates.loc["wins", "p_value"])
+def test_a_claim_is_about_a_typical_run_and_bounds_the_share_that_fail(finished):
+    assert finished.gates().loc["wins", "failure_bound"] == pytest.approx(1 - 0.05 ** (1 / 8))
+    assert "8 seeds did not show may still strike up to 31%" in finished.report.read_text()

@@ -10,7 +10,7 @@ import torch
 from benchmarks.common import REPOSITORY
 from geoaft import GeometryResidual, plugins, registry
 from geoaft.errors import InputError
-from geoaft.gates.amendments import touched
+from geoaft.gates.amendments import GATES
 from geoaft.gates.audit import audit
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
@@ -93,7 +93,8 @@ def test_an_edited_plug_in_is_not_executed_until_an_amendment_shows_it(project):
         freeze(project.file)
     lock = amend(project.file, "a fix")
     assert [change.key for change in lock.current.changes] == [("plugins", "mine.py", "sha256")]
-    assert touched(lock) == {("wins", "toy")}
+    then, now = (GATES.terms(plan, ("wins", "toy")) for plan in lock.revisions)
+    assert then != now
     after = open_study("small").cell_records
     assert [pair for pair in after if after[pair] != before[pair]] == [("toy", "geometry")]
 

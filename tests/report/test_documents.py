@@ -41,7 +41,7 @@ def test_a_new_study_is_added_and_the_prose_and_local_runs_are_left_alone(tmp_pa
     readme, results, picture = (content.decode() for content in documents(tmp_path).values())
     assert re.fullmatch(r"Before\n.*in 1 of 1 regime.*<!-- end -->\nAfter\n", readme, re.S)
     assert r"| a\|b | 75.00 | 50.00 | 50.00 |" in results
-    assert "▲ +25.0" in meaning(picture.encode())[0]
+    assert "▲ +25.0*" in meaning(picture.encode())[0]
     assert not re.search("stale|local", readme + results)
 
     (tmp_path / PAGES[1]).write_text(marker.format("study newt"))

@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.common import copy_workflow
 from geoaft.report.page import write_report
+from geoaft.report.regime_map import RegimeMap
+from geoaft.report.sources import gather_published
 from geoaft.store import layout
 from tests.projects import Project
 
@@ -74,8 +76,9 @@ def test_the_page_works_in_a_browser(request, browser, project_name, width):
     assert [url for url in asked if not url.startswith("data:")] == [report.as_uri()]
     assert page.evaluate("[...document.images].every(each => each.naturalWidth && each.alt)")
 
-    for link in (page.locator(".map td a").first, page.locator(".map td a").last):
-        comparator, verdict = link.get_attribute("title").rsplit(": ", 1)
+    for link in ((cells := page.locator(".map td:not(.all) a")).first, cells.last):
+        comparator, meaning = link.get_attribute("title").rsplit(": ", 1)
+        verdict = meaning.split("; ")[0]
         link.click()
         evidence = page.locator(":target")
         expect(evidence).to_be_in_viewport()
@@ -99,3 +102,21 @@ def test_no_label_of_a_figure_overlaps_or_is_cut_off(request, browser, project_n
         clashes[figure] = page.evaluate(CLASHES)
     assert len(clashes) >= 6
     assert {figure: found for figure, found in clashes.items() if found} == {}
+
+
+def test_the_published_map_is_mostly_decided_and_no_mark_contradicts_its_interval(published):
+    lines = RegimeMap.of(gather_published(published).studies).lines
+    rows = [tile.row for line in lines for tile in line.tiles if tile.registered]
+    for row in rows:
+        low, high, margin = row.lower, row.upper, row.margin
+        holds = {
+            "geometry better": low > margin,
+            "comparator better": high < -margin,
+            "equivalent": -margin < low <= high < margin,
+            "no better": low <= -margin <= high < margin,
+            "no worse": -margin < low <= margin <= high,
+            "inconclusive": not (low > -margin or high < margin),
+        }
+        assert holds[row.verdict], row
+    natural = [t.verdict for line in lines if not line.synthetic for t in line.tiles]
+    assert natural.count("inconclusive") <= 0.15 * len(natural)

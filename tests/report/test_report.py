@@ -12,6 +12,7 @@ from geoaft.report.programme import MARKER
 from geoaft.report.sources import gather
 from geoaft.store import layout
 from geoaft.workflow.publishing import publish
+from geoaft.workflow.studies import open_study
 from tests.report.made_up import LONG, NASTY, edit, gate, make, register
 
 TEXTS = {"texts": {"task": "classification"}}
@@ -51,13 +52,13 @@ def test_text_table_and_figure_follow_one_stored_value(study, tmp_path):
     assert "beats every comparator in 1 of 1 regime (texts)" in words(tmp_path)
     assert "+10.0 points of accuracy" in words(tmp_path)
     assert {"+10.00", "passed"} <= labels(tmp_path, "mine/gates")
-    assert "▲ +10.0" in labels(tmp_path, "regime-map")
+    assert "▲ +10.0*" in labels(tmp_path, "regime-map")
 
     # One of 5 × 50 scores: 50 more there is 20 points more in the mean.
     one = "method == 'lora' and split == 'test' and seed == 0 and example == 0"
     edit(study, lambda rows: rows.assign(value=rows["value"] + 50 * rows.eval(one).fillna(False)))
     write_report(tmp_path)
-    assert "not shown to beat every comparator in the one regime" in words(tmp_path)
+    assert "beats every comparator in none of 1 regime" in words(tmp_path)
     assert "80.00 60.00 90.00" in words(tmp_path)
     assert float(rows_of(tmp_path, "mine/scores")[0]["lora"]) == pytest.approx(90)
     assert "$-$10.00" in (tmp_path / "reports/tables/mine/gates.tex").read_text()
@@ -72,7 +73,7 @@ def test_the_audits_status_is_computed_and_a_missing_cell_is_marked(study, tmp_p
     write_report(tmp_path)
     assert "Audit not sound: mine" in words(tmp_path)
     assert "1 of 3 cells have no complete result" in words(tmp_path)
-    assert [row["Against all"] for row in rows_of(tmp_path, "regime-map")] == ["not run"] * 2
+    assert [row["Against all"] for row in rows_of(tmp_path, "regime-map")] == ["open"] * 2
     assert "not run" in labels(tmp_path, "mine/seeds")
     assert "incomplete" in labels(tmp_path, "mine/gates")
 
@@ -97,6 +98,14 @@ def test_freezing_another_study_does_not_make_the_page_unsound_but_an_edit_does(
 def test_the_report_says_where_a_study_came_from_and_whether_it_reproduced(finished):
     assert "nothing published" in finished.report.read_text()
     publish([])
+    write_report(finished.root)
+    assert "computed only once" in finished.report.read_text()
+    assert "verdicts agree" not in finished.report.read_text()
+    for count, outcome in ((1, "only in part: 5 cells"), (6, "reproduced: 5 of 5")):
+        for path in open_study("small").records()[:count]:
+            path.unlink()
+        finished.run_in_process()
+        assert outcome in finished.report.read_text()
 
     def ours(rows):
         return rows.eval("method == 'geometry' and metric == 'recovery' and phase == 'final'")

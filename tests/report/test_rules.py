@@ -1,5 +1,7 @@
 """The rules that turn verdicts into the map's last column, the criteria and the findings."""
 
+import re
+
 import pytest
 
 from geoaft.report import criteria
@@ -18,28 +20,45 @@ def made(root, mean, regimes, **study):
     return found
 
 
-def test_against_all_is_the_least_favourable_cell_and_the_findings_count_it(tmp_path):
-    lora = {"wins": 0.7, "ties": 0.8, "unclear": 0.78, "loses": 0.9, "absent": None}
+def test_a_row_gives_its_verdict_with_the_strongest_comparator_and_findings_count_it(tmp_path):
+    lora = {"wins": 0.7, "ties": 0.8, "unclear": 0.78, "behind": 0.82, "loses": 0.9, "absent": None}
     regimes = dict.fromkeys(lora, NATURAL) | {"absent": NATURAL | {"methods": ["base", "geometry"]}}
     study = made(
         tmp_path,
         lambda regime, method: {"base": 0.5, "geometry": 0.8, "lora": lora[regime]}[method],
-        regimes,
+        {name: regime | {"examples": 500} for name, regime in regimes.items()},
         map={"method": "geometry", "comparators": ["base", "lora"], "margin": 0.02},
     )
     found = RegimeMap.of([study])
-    assert {line.regime: line.overall.text for line in found.lines} == {
-        "wins": "▲ +10.0",
-        "ties": "= +0.0",
-        "unclear": "? +2.0",
-        "loses": "▼ −10.0",
-        "absent": "not run",
+    assert {line.regime: (line.overall.text, line.tiles[1].text) for line in found.lines} == {
+        "wins": ("yes +10.0", "▲ +10.0*"),
+        "ties": ("no +0.0", "= +0.0"),
+        "unclear": ("open +2.0", "≥ +2.0*"),
+        "behind": ("no −2.0", "≤ −2.0*"),
+        "loses": ("no −10.0", "▼ −10.0*"),
+        "absent": ("open +30.0", ""),
     }
     overall, against_lora = findings([study], found)
-    assert overall.lead.endswith("every comparator in 1 of 5 regimes (wins).")
-    assert overall.rest.startswith("A comparator is better in 1 (loses), a comparator is equiv")
-    assert against_lora.lead == "Against LoRA alone, it is better in 1 of 4 regimes."
-    assert against_lora.rest.endswith("It beats base in 5 of 5 regimes whose map includes that.")
+    assert overall.lead.endswith("every comparator in 1 of 6 regimes (wins).")
+    assert overall.rest == (
+        "The data rule that out in 3 and the question is open in 2. The strongest comparator is "
+        "most often lora (5 regimes), and some comparator is shown to be ahead in 2."
+    )
+    assert against_lora.lead == "Against LoRA alone, it is better in 1 of 5 regimes."
+    assert against_lora.rest.endswith("It beats base in 6 of 6 regimes whose map includes that.")
+
+
+def test_a_lead_over_lora_is_not_given_without_the_control_that_does_better(tmp_path):
+    means = {"base": 0.3, "geometry": 0.7, "lora": 0.4, "control": 0.8}
+    study = made(
+        tmp_path,
+        lambda _, method: means[method],
+        {"texts": NATURAL},
+        methods=METHODS | {"control": {"kind": "key_norm"}},
+        map={"method": "geometry", "comparators": ["lora", "control"], "margin": 0.02},
+    )
+    text = findings([study], RegimeMap.of([study]))[1].rest
+    assert re.search(r"\+30\.0 points.*strongest comparator there, control, it is −10\.0", text)
 
 
 def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):

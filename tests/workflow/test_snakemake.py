@@ -6,10 +6,13 @@ import resource
 import shutil
 import signal
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from geoaft.protocol import freezing
+from geoaft.report.page import write_report
 from geoaft.workflow.studies import open_study
 from tests.projects import TOY, assert_same_bits, small_study
 
@@ -31,6 +34,15 @@ def crash_before_writing(project, path):
         " and str(x[0]).endswith('.partial') and os.abort())\n"
     )
     return hook
+
+
+def running_in(session):
+    """Whether any process of the session is left, but for those that only wait to be reaped."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == session and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
 
 
 @pytest.fixture
@@ -56,7 +68,10 @@ def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expe
     output = finished.snakemake()
     assert not trained(output)
     assert "measuring costs" not in output
-    assert finished.gates().loc["wins", "margin"] == 0.06
+    assert finished.gates().loc["wins", ["margin", "exploratory_verdict"]].tolist() == [
+        0.05,
+        "passed",
+    ]
 
     finished.snakemake("publish")
     assert "Sound." in finished.snakemake("audit")
@@ -108,6 +123,41 @@ def test_after_kill_9_the_user_is_told_one_command_and_gets_the_same_numbers(fin
     finished.call("snakemake", "--unlock")
     finished.snakemake()
     assert_same_bits(finished.quality(), expected)
+
+
+@pytest.mark.parametrize("stop", ["Ctrl-C", "kill", "kill -9"])
+def test_stopping_a_run_stops_its_jobs_with_no_traceback(project, stop):
+    endless = {"toy": TOY | {"steps": 10_000_000}}
+    project.freeze(small_study(study="2024_01", regimes=endless, gates={}))
+    arguments = ("--cores", 2, "--config", "study=2024_01")  # Snakemake reads it as a number
+    process = project.start("snakemake", *arguments, start_new_session=True)
+    try:
+        while not any(project.root.glob("results/2024_01/logs/toy-*")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        if stop == "Ctrl-C":
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.send_signal(signal.SIGKILL if stop == "kill -9" else signal.SIGTERM)
+        output, deadline = process.communicate(timeout=60)[0], time.monotonic() + 60
+        while running_in(process.pid):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert "Traceback" not in output
+    assert not project.report.exists()
+
+
+def test_removing_a_studys_results_takes_it_out_of_the_report(finished):
+    other = shutil.copytree(finished.folder, finished.folder.with_name("other"))
+    write_report(finished.root)
+    assert (finished.root / "reports/tables/other/gates.csv").exists()
+    shutil.rmtree(other)
+    assert not trained(finished.snakemake())
+    assert "study-other" not in finished.report.read_text()
+    assert not any(finished.root.glob("reports/*/other"))
 
 
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):

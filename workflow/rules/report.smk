@@ -22,9 +22,16 @@ rule illustration:
         "{PYTHON} -m geoaft.workflow.illustrating >{log:q} 2>&1"
 
 
+rule contents:
+    """A report that lacks this file shows other studies than there are."""
+    output:
+        touch("reports/.contents-{digest}"),
+
+
 rule page:
     input:
         lambda _: RUN.verdicts(),
+        lambda _: RUN.contents_of_report(),
         code_files("report"),
         PICTURES,
     output:

@@ -79,7 +79,7 @@ def budgets(study: Study) -> Canvas:
     """A panel per regime: the mean score against trainable parameters, along each ladder."""
     rule = study.plan.protocol.kinds
     assert rule is not None
-    names = list(dict.fromkeys(row.regime for row in study.kinds))
+    names = list(dict.fromkeys(row.regime for row in study.kinds if row.regime in study.cells))
     ladders = {"geometry": (rule.methods, marks(GEOMETRY, ms=6, zorder=3))}
     dashes = cycle(("-", "--", ":"))
     for name, ladder in sorted(rule.against.items()):

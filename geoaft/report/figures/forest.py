@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from geoaft.gates.decisions import boundaries
 from geoaft.measures import Metric
-from geoaft.report import numbers, regimes
+from geoaft.report import numbers
 from geoaft.report.figures.canvas import BAND, FAINT, INK, WIDTH, Canvas, width_of
 from geoaft.report.growth import GROWS, SHRINKS, Growth
 from geoaft.report.summaries import Row, Study
@@ -34,7 +34,9 @@ def gates(study: Study) -> Canvas:
     for gate in study.gates:
         head, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
         what = "Change in lead" if head.kind == "regime_contrast" else "Lead"
-        heads = (head.gate, regimes.title(study.plan, head.regime), head.method)[: len(columns)]
+        heads = (head.gate + " †" * head.amended, study.title(head.regime), head.method)[
+            : len(columns)
+        ]
         for row in gate:
             names = [name * (row is head) for name in heads]
             claim = boundaries(row.kind, row.margin)

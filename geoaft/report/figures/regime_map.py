@@ -10,7 +10,7 @@ from geoaft.report.regime_map import SHADES, Block, Line, RegimeMap, Tile
 from geoaft.report.roles import Role
 
 _ROW, _HEAD, _TOP, _GAP, _EDGE = 13, 25, 26, 4, 8
-_SLOT, _ALL, _SMALL = 42, 42, 6.5
+_SLOT, _ALL, _SMALL = 44, 52, 6.5
 Box = tuple[float, float, float, float, str]
 
 
@@ -20,10 +20,10 @@ def draw(found: RegimeMap) -> Canvas:
     for role, slots in found.columns.items():
         places[role] = (x, max(_SLOT * slots, width_of(role.title.split()[0], 7) + 2))
         x += places[role][1] + _GAP
-    height = _TOP + _HEAD * len(found.blocks) + _ROW * len(found.lines) + 44
+    height = _TOP + _HEAD * len(found.blocks) + _ROW * len(found.lines) + 54
     height += 10 * len(found.caveats)
     canvas = Canvas(height, max(x + _EDGE, 540))
-    _title(canvas, "Against all", left, _ALL)
+    _title(canvas, "Pays?", left, _ALL)
     for role, place in places.items():
         _title(canvas, role.title, *place)
     y = float(_TOP)
@@ -36,9 +36,9 @@ def draw(found: RegimeMap) -> Canvas:
             canvas.text(_EDGE, middle, line.stem, stem - _GAP, 7.5)
             canvas.text(_EDGE + stem, middle, line.about, about - _GAP, _SMALL, c=FAINT)
             canvas.text(left - _GAP, middle, line.constraint, constraint - _GAP, 7.5, ha="right")
-            boxes += _tiles(canvas, [line.overall] if line.overall else [], y, left, _ALL)
+            boxes += _tiles(canvas, [line.overall], y, left, _ALL, _ALL)
             for role, place in places.items():
-                boxes += _tiles(canvas, line.under(role), y, *place)
+                boxes += _tiles(canvas, block.slots(line, role), y, *place)
             y += _ROW
     boxes += _legend(canvas, found, y + 10)
     corners = [[(a, b), (a + w, b), (a + w, b + h), (a, b + h)] for a, b, w, h, _ in boxes]
@@ -78,12 +78,14 @@ def _heading(
                 canvas.text(*at, text, _SLOT - 1, 5.5, ha="center", c=FAINT)
 
 
-def _tiles(canvas: Canvas, tiles: list[Tile], y: float, x: float, width: float) -> Iterator[Box]:
+def _tiles(
+    canvas: Canvas, tiles: list[Tile | None], y: float, x: float, width: float, size: float = _SLOT
+) -> Iterator[Box]:
     for tile, centre in zip(tiles, _centres(len(tiles), x, width), strict=True):
-        if tile.registered:
+        if tile and tile.registered:
             colour = INK if tile.decided else FAINT
             canvas.text(centre, y + _ROW / 2, tile.text, size=_SMALL, ha="center", c=colour)
-            yield centre - _SLOT / 2 + 0.5, y + 0.5, _SLOT - 1, _ROW - 1, tile.fill
+            yield centre - size / 2 + 0.5, y + 0.5, size - 1, _ROW - 1, tile.fill
 
 
 def _legend(canvas: Canvas, found: RegimeMap, y: float) -> Iterator[Box]:
@@ -93,9 +95,11 @@ def _legend(canvas: Canvas, found: RegimeMap, y: float) -> Iterator[Box]:
         canvas.text(x + width / 2, y + _ROW / 2, label, size=7, ha="center")
         yield x, y, width, _ROW, fill
         x += width + _GAP
-    note = (
-        "Mean paired lead on test data; fractions are in points. Fills darken at "
-        f"{SHADES[0]} and {SHADES[1]} margins. Against all: the least favourable cell."
+    notes = (
+        "Mean paired lead on test data; fractions are in points. * The interval excludes zero. "
+        f"Fills darken at {SHADES[0]} and {SHADES[1]} margins.",
+        "Pays? Whether the method beats every comparator by the margin, with its lead over the "
+        "strongest. † Amended.",
     )
-    for row, text in enumerate([note, *found.caveats]):
+    for row, text in enumerate([*notes, *found.caveats]):
         canvas.text(_EDGE, y + 23 + 10 * row, text, size=7, c=FAINT)

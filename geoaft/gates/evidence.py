@@ -1,19 +1,18 @@
-"""The verdicts of one version of a protocol."""
+"""What the store says about one gate, before the correction across gates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 from geoaft.gates.comparison import Comparison, compare, contrast
-from geoaft.gates.decisions import Claim, Decision, decide
-from geoaft.protocol.plan import GateKey, Plan
+from geoaft.gates.decisions import Claim
+from geoaft.protocol.feasibility import margin_fault
+from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import Gate
 from geoaft.store.metrics import Store
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the store says about one gate, before the correction across gates."""
-
     comparisons: dict[str, Comparison]
     claim: Claim | None
     untestable: str | None = None
@@ -41,6 +40,10 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
                 f"parameters to {name}'s {theirs:,.0f}, "
                 f"past the ratio of {gate.max_parameter_ratio}"
             )
+    if fault := margin_fault(
+        gate.margin, plan.regimes[regime].metrics[str(gate.metric)], gate.kind
+    ):
+        faults.append(f"the margin {fault}")
     if faults:
         return Evidence(comparisons, None, "invalid", "; ".join(dict.fromkeys(faults)))
     return Evidence(comparisons, Claim(gate.kind, gate.margin, differences))
@@ -52,14 +55,3 @@ def _compare(plan: Plan, store: Store, regime: str, gate: Gate, comparator: str)
         for where in gate.regimes(regime)
     }
     return contrast(found) if gate.reference else found[regime]
-
-
-def judge(
-    evidence: dict[GateKey, Evidence], alpha: float, others: tuple[float, ...] = ()
-) -> dict[GateKey, Decision]:
-    """Holm across all the gates. `others` are the p-values of further gates that it counts."""
-    p_values = [each.p_values() for each in evidence.values()] + [(p, p) for p in others]
-    return {
-        key: replace(decision, verdict=each.untestable or decision.verdict)
-        for (key, each), decision in zip(evidence.items(), decide(p_values, alpha), strict=False)
-    }
