@@ -50,7 +50,10 @@ def _obstacle(run: Stored, published: Stored) -> str | None:
         return "not comparable with the published run, which followed another protocol"
     ours, theirs = run.store.provenance, published.store.provenance
     shared = len(set(ours.computations) & set(theirs.computations))
-    if ours.rows_sha256 == theirs.rows_sha256 or shared == len(ours.computations) > 0:
+    # Format 1 names no jobs. Its timings still tell two runs apart.
+    same_rows = ours.rows_sha256 == theirs.rows_sha256
+    is_copy = shared == len(ours.computations) if ours.computations else same_rows
+    if is_copy:
         return "computed only once: the published result is a copy of this run"
     if shared:
         return f"computed again only in part: {shared} cells are those of the published run"

@@ -270,6 +270,7 @@ def test_publish_copies_sound_results_and_refuses_others(finished):
     edit_in_place(finished.folder / layout.METRICS, nudge)
     with pytest.raises(InputError, match="the audit fails"):
         publish(["small"])
+    (finished.folder / layout.METRICS).write_bytes(kept)
     finished.amend(small_study(question="Why?"))
     finished.collect()
     finished.amend(small_study(question="Why not?"))
