@@ -4,6 +4,8 @@ On the CPU they go through oneDNN with the matrix laid out once. That is still f
 processors twice as fast as PyTorch's default.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -43,7 +45,7 @@ class FrozenProduct:
 
 
 class FrozenLinear(nn.Linear):
-    """A float32 linear layer whose frozen weights do not change after its first call."""
+    """A float32 linear layer whose frozen weights are not written to after its first call."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__(weight.shape[1], weight.shape[0], bias is not None, device="meta")
@@ -52,7 +54,7 @@ class FrozenLinear(nn.Linear):
             self.bias = nn.Parameter(bias, requires_grad=False)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cpu or any(parameter.requires_grad for parameter in self.parameters()):
+        if not (input.is_cpu and _is_fixed(self.weight) and _is_fixed(self.bias)):
             return super().forward(input)
         out: Tensor = _Frozen.apply(input, self._product)  # type: ignore[no-untyped-call]
         return out
@@ -62,11 +64,31 @@ class FrozenLinear(nn.Linear):
         return FrozenProduct(self.weight, self.bias)
 
 
+@contextmanager
+def as_plain_layers(model: nn.Module) -> Iterator[None]:
+    """Within it each FrozenLinear is an `nn.Linear`, which can be copied and rewritten."""
+    layers: list[Any] = [module for module in model.modules() if type(module) is FrozenLinear]
+    for layer in layers:
+        vars(layer).pop("_product", None)
+        layer.__class__ = nn.Linear
+    try:
+        yield
+    finally:
+        for layer in layers:
+            if type(layer) is nn.Linear:  # a parametrisation changes the class too
+                layer.__class__ = FrozenLinear
+
+
+def _is_fixed(tensor: Tensor | None) -> bool:
+    """A weight that is no parameter is computed for each call, as by a parametrisation."""
+    return tensor is None or (isinstance(tensor, nn.Parameter) and not tensor.requires_grad)
+
+
 class _Frozen(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, product: FrozenProduct) -> Tensor:
         ctx.product = product
-        return product(x)
+        return product(x).detach()  # a view could not be changed in place, as some adapters do
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

@@ -54,6 +54,15 @@ class Method(Options):
     lr: Annotated[float, Start, Field(gt=0)] = 0.01
     """Adam's peak learning rate."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.wraps():
+            cls.needs = "a model's layers"
+
+    @classmethod
+    def wraps(cls) -> bool:
+        return cls.wrap is not Method.wrap
+
     def update(self, inputs: int, outputs: int, generator: torch.Generator) -> nn.Module | None:
         """x (batch, 1, tokens, inputs) → what to add to one projection, Q or K."""
         return None
@@ -67,6 +76,10 @@ class Method(Options):
     def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
         """Change a transformers model in any other way. What then requires a gradient trains."""
         return model  # type: ignore[no-any-return]
+
+    def trains_with_dropout(self) -> bool:
+        """Whether the modules that `wrap` adds are in train mode during training steps."""
+        return True
 
     def scaled(self, budget: float) -> Self:
         """The same method with about this multiple of its parameters."""

@@ -1,6 +1,7 @@
 """A backbone's top layers with a method in them, and a head."""
 
 from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from geoaft.models.calibration import visit_terms
 from geoaft.models.config import GeoAFTConfig
 from geoaft.models.sites import find_sites
 from geoaft.tasks.packing import Packed
+from geoaft.tasks.wrapping import added_modules, in_train_mode, wrap
 
 
 class Adapted(nn.Module):
@@ -30,9 +32,13 @@ class Adapted(nn.Module):
         super().__init__()
         self.sites = find_sites(upper)
         batch = None if calibration is None else inputs(upper, calibration)
-        self.upper = method.wrap(
-            attach(upper, GeoAFTConfig.of(method), batch, seed=generator), generator
-        )
+        self.upper = attach(upper, GeoAFTConfig.of(method), batch, seed=generator)
+        self._with_dropout: list[nn.Module] = []
+        if method.wraps():
+            self.upper = wrap(self.upper, method, generator)
+            if method.trains_with_dropout():
+                self._with_dropout = added_modules(self.upper)
+        self._step_seeds = torch.Generator().manual_seed(generator.initial_seed())
         self.head = head
         if any(parameter.requires_grad for parameter in self.upper.parameters()):
             vars(head)["own_rate"] = head_lr
@@ -41,6 +47,13 @@ class Adapted(nn.Module):
         """The last states, before the head."""
         states: Tensor = self.upper(**inputs(self.upper, packed)).last_hidden_state
         return states
+
+    def training_step(self) -> AbstractContextManager[None]:
+        """Within it the adapter's own dropout is on, with new draws that the fit's seed decides."""
+        if not self._with_dropout:
+            return nullcontext()
+        seed = int(torch.randint(2**62, (), generator=self._step_seeds))
+        return in_train_mode(self._with_dropout, seed, next(self.upper.parameters()).device)
 
     def settle(self, packed: Packed) -> None:
         def visit(term: ScoreTerm, call: Call, pairs: Tensor) -> None:

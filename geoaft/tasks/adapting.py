@@ -13,11 +13,14 @@ from torch import Tensor, nn
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size, number_or
+from geoaft.methods.peft_checks import check_options
+from geoaft.methods.peft_method import Peft
 from geoaft.models.quantising import Precision
 from geoaft.tasks.natural import Natural
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.streams import Stream, batch_orders
-from geoaft.tasks.task import FROZEN_BYTES, Problem
+from geoaft.tasks.task import FROZEN_BYTES, Problem, trainable
+from geoaft.tasks.wrapping import adapted_names
 
 if TYPE_CHECKING:
     from geoaft.tasks.adapted import Adapted
@@ -66,8 +69,24 @@ class Adapting(Natural):
     def blank_model(self, method: Method) -> "Adapted":
         from geoaft.tasks.adapted import Adapted
 
-        upper = self.backbone.upper(self.depth, blank=True)
+        # A `wrap` may read the weights, as PiSSA does.
+        upper = self.backbone.upper(self.depth, blank=not method.wraps())
         return Adapted(upper, self.blank_head(), method, self.head_lr, torch.Generator(), None)
+
+    def check_method(self, method: Method) -> None:
+        if not isinstance(method, Peft):
+            is_fixed = method.wraps() and not trainable(self.blank_model(method).upper)
+            if is_fixed and self._behaviour(method) == self._behaviour(Method()):
+                raise InputError("its `wrap` changes nothing here, so it would run as `base`")
+        elif not method.from_lock:
+            modules = adapted_names(self.backbone.upper(self.depth, blank=True))
+            is_cut = self.depth < self.backbone.config.num_hidden_layers
+            check_options(method, modules, is_cut, self._behaviour)
+
+    def _behaviour(self, method: Method) -> str:
+        from geoaft.tasks.dry_run import behaviour
+
+        return behaviour(self.backbone.upper(self.depth), method)
 
     def frozen_bytes(self) -> Tensor:
         def count() -> dict[str, Tensor]:
@@ -99,6 +118,10 @@ class Adaptation(Problem):
     def batches(self) -> Iterator[tuple[Tensor, Packed]]:
         for (order,) in batch_orders(self.streams, len(self.sequences), self.task.batch_size):
             yield order, self.sequences.pack(order)
+
+    def training_loss(self, model: Any, batch: Any) -> Tensor:
+        with model.training_step():
+            return self.loss(model, batch)
 
     def settle(self, model: Any) -> None:
         model.settle(self._sample)

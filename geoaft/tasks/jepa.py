@@ -82,6 +82,10 @@ class Jepa(Encoded):
     def test_split(self, problem: "Prediction") -> Images:
         return self.images("test")
 
+    def check_method(self, method: Method) -> None:
+        if type(method) is Predictor and method.model_fields_set <= {"lr"}:
+            raise InputError("it would run as `base`; set `distance`, `extra_units` or `trains`")
+
     def blank_model(self, method: Method) -> "Learner":
         return Learner(self, method, torch.Generator())
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Design, Metric
 from geoaft.methods.method import Method, Part
+from geoaft.methods.usage import check_used
 from geoaft.options import Options
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
@@ -40,6 +41,10 @@ class Problem(ABC):
     @abstractmethod
     def loss(self, model: Any, batch: Any) -> Tensor:
         """The sum of the fits' losses, so that each fit gets the gradient that it would alone."""
+
+    def training_loss(self, model: Any, batch: Any) -> Tensor:
+        """The loss that a step descends: `loss`, with whatever dropout the model trains under."""
+        return self.loss(model, batch)
 
     @abstractmethod
     def settle(self, model: Any) -> None:
@@ -120,10 +125,17 @@ class Task(Options):
         return scores
 
     def trainable_parameters(self, method: Method) -> int:
+        """It refuses a method that this task cannot run as written."""
         if method.needs and method.needs not in self.offers:
             raise InputError(f"it changes {method.needs}, which this task lacks; leave it out here")
-        model = self.blank_model(method.scaled(self.budget))
+        method = method.scaled(self.budget)
+        self.check_method(method)
+        model = self.blank_model(method)
+        check_used(method, model)
         return sum(parameter.numel() for parameter in trainable(model))
+
+    def check_method(self, method: Method) -> None:
+        """Refuse options of a method that would have no effect in this task."""
 
     def stored_bytes(self, method: Method) -> int:
         """Of all that a fit would save: what trains, and buffers such as calibrated scales."""

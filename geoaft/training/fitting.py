@@ -39,7 +39,7 @@ class Fits:
         if self.steps:
             optimiser = StackedAdam(self.model, self.rates, self.steps)
             for batch in islice(self.problem.batches(), self.steps):
-                optimiser.step(self.problem.loss(self.model, batch))
+                optimiser.step(self.problem.training_loss(self.model, batch))
                 yield
 
     def train(self) -> None:

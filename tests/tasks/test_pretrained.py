@@ -243,7 +243,8 @@ def test_a_changed_model_folder_is_refused_by_name(home, tmp_path):
         ({"peft_type": "PREFIX_TUNING"}, "needs a prompt"),
         ({"peft_type": "LORRA"}, "did you mean 'lora'"),
         ({"peft_type": "LORA", "use_dorra": True}, "did you mean 'use_dora'"),
-        ({"peft_type": "LORA", "target_modules": ["none"]}, "PEFT refuses"),
+        ({"peft_type": "LORA", "target_modules": ["none"]}, "no adapted module 'none'"),
+        ({"peft_type": "LORA", "r": 0}, "PEFT refuses"),
     ],
 )
 def test_a_wrong_peft_option_is_refused(home, options, message):
