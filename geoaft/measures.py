@@ -41,3 +41,7 @@ class DataFacts(Options):
     """Equal for two regimes if they are tested on the same examples, in the same order."""
     overlaps: int = 0
     """How many examples were copies of one in a later split."""
+    columns: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    """The columns of a user's table that are its features."""
+    piloted: int = Field(default=0, exclude_if=lambda count: not count)
+    """How many examples a pilot had scored. None of them is in test."""

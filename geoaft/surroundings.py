@@ -18,4 +18,4 @@ class Surroundings:
     workers: int = 1
     """How many batches may pass through a frozen model at a time. Results do not depend on it."""
     revisions: Mapping[str, str] = field(default_factory=dict)
-    """The commit that a lock pins for each Hub model, among its other hashes."""
+    """The hashes that a lock holds: of each data set, and the commit of each Hub model."""

@@ -1,16 +1,18 @@
 """A table's named columns, as a data set."""
 
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data import limits, naming, numbers
+from geoaft.data import limits, naming, numbers, wildcards
 from geoaft.data.building import incidence, labelled, strings, taxonomy
 from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Modality, Taxonomy
 from geoaft.data.own import OwnData
-from geoaft.data.tables import Table, matching
+from geoaft.data.tables import Table, is_left_out, is_named, matching
 from geoaft.errors import InputError, unknown
 
 
@@ -31,39 +33,54 @@ def from_table(table: Table, data: OwnData, sha256: str) -> Dataset:
 class _Columns:
     def __init__(self, table: Table, data: OwnData, sha256: str) -> None:
         self.table, self.data, self.sha256 = table, data, sha256
-        self.index = {key: self._find(key, name)[0] for key, name in data.columns().items()}
+        self.index = {key: self._find(key, name)[0] for key, name in data.named().items()}
         if len(set(self.index.values())) < len(self.index):
             twice = Counter(self.index.values()).most_common(1)[0][0]
             raise InputError(f"two keys name the column {table.header[twice]!r}; change one")
         self.numbers, self.rows = list(table.rows), list(table.rows.values())
         if not self.rows:
             raise InputError("there are no rows under the header")
-        self.assigned = naming.splits(self._texts("split"), self._place) if data.split else None
+        self.assigned = table.assigned
+        if data.split:
+            self.assigned = naming.splits(self._texts("split"), self._place)
+        elif data.strict and not (table.assigned or data.child):
+            self._refuse_unnamed_splits()
         self.groups = None
         if data.group:
-            self.groups = naming.groups(self._texts("group"), self.assigned, self._place)
+            self.groups = naming.groups(
+                self._texts("group"), self.assigned, self._place, data.strict
+            )
 
     def labelled(self) -> Labelled:
         labels, parent_of = self._names("label"), None
         if self.data.parent:
             parent_of = self._one_each(labels, self._names("parent"), "label", "parent")
-        return labelled(
-            *self._inputs(),
+        if self.data.columns:
+            self._refuse_header(labels)
+        owners = self._owners() if self.data.features else []
+        data = labelled(
+            *self._inputs(owners),
             labels,
             sha256=self.sha256,
             assigned=self.assigned,
             groups=self.groups,
             parent_of=parent_of,
         )
+        data = replace(data, columns=tuple(self.table.header[n] for n in owners))
+        if owners and self.data.strict:
+            single = (name for name, count in Counter(data.columns).items() if count == 1)
+            wildcards.refuse_giveaways(data, {n for n in single if not is_named(n, self.data)})
+        return data
 
     def articles(self) -> Articles:
         return Articles(texts=strings(self._texts("text")), **self._shared(slice(None)))
 
     def judged(self) -> Judged:
         queries, documents = self._texts("query"), self._texts("document")
-        for key in self.index.keys() & {"split", "group"}:
-            values = self.assigned if key == "split" and self.assigned else self._names(key)
-            self._one_each(queries, values, "query", key)
+        if self.assigned:
+            self._one_each(queries, self.assigned, "query", "split")
+        if self.data.group:
+            self._one_each(queries, self._names("group"), "query", "group")
         rows_of: dict[str, list[int]] = {}
         for n, query in enumerate(queries):
             rows_of.setdefault(query, []).append(n)
@@ -80,7 +97,7 @@ class _Columns:
         # A root may have a row of its own, with no parent.
         rows = [n for n, row in enumerate(self.rows) if naming.spell(row[self.index["parent"]])]
         cells = [self._text(n, key) for n in rows for key in ("child", "parent")]
-        names = naming.names(cells, lambda n: self._place(rows[n // 2]), "name")
+        names = naming.names(cells, lambda n: self._place(rows[n // 2]), "name", self.data.strict)
         limits.refuse_over(limits.NAMES, len(set(names)), "names")
         return taxonomy(zip(names[::2], names[1::2], strict=True), self.sha256)
 
@@ -91,21 +108,55 @@ class _Columns:
             "groups": None if self.groups is None else self.groups[rows],
         }
 
-    def _inputs(self) -> tuple[Modality, NDArray[np.generic]]:
-        if self.data.features:
-            return "features", self._features()
+    def _refuse_unnamed_splits(self) -> None:
+        for n, name in enumerate(self.table.header):
+            if (
+                n in self.index.values()
+                or is_left_out(name, self.data)
+                or is_named(name, self.data)
+            ):
+                continue
+            values = (naming.spell(row[n]).casefold() for row in self.rows)
+            if matching([name], "split") or {"train"} < _splits_among(values):
+                raise InputError(
+                    f"the column {name!r} assigns splits, and the study does not name it; add "
+                    f"`split: {name}` to keep them, or `ignore: [{name}]` to draw new ones"
+                )
+
+    def _refuse_header(self, labels: list[str]) -> None:
+        """With `columns`, a header would be read as the one example of a class of its own."""
+        counts = Counter(labels)
+        if counts.pop(labels[0]) <= len(self.data.paths()) < min(counts.values(), default=0):
+            raise InputError(
+                f"{self._place(0)} looks like a header, with the label {labels[0]!r}; remove "
+                "this key or that row or, if it is an example, move it down",
+                "columns",
+            )
+
+    def _inputs(self, owners: list[int]) -> tuple[Modality, NDArray[np.generic]]:
+        if owners:
+            return "features", self._features(owners)
         if self.data.text_pair:
             pairs = zip(self._texts("text"), self._texts("text_pair"), strict=True)
             return "text pairs", strings(pairs)
         return "texts", strings(self._texts("text"))
 
-    def _features(self) -> NDArray[np.float64]:
-        """A cell may hold a list, as embeddings do in Parquet and JSON."""
+    def _owners(self) -> list[int]:
+        """Each feature's column. A cell may hold a list, as embeddings do in Parquet and JSON."""
         found = (n for name in self.data.features or () for n in self._find("features", name))
         chosen = [n for n in dict.fromkeys(found) if n not in self.index.values()]
-        lengths = [len(_listed(self.rows[0][n])) for n in chosen]
-        if not (owners := np.repeat(chosen, lengths).tolist() if chosen else []):
+        chosen = [n for n in chosen if not is_left_out(self.table.header[n], self.data)]
+        if not (owners := [n for n in chosen for _ in _listed(self.rows[0][n])]):
             raise InputError("`features` names no numbers beside the columns of other keys")
+        if self.data.strict:
+            name, count = Counter(self.table.header[n] for n in chosen).most_common(1)[0]
+            if count > 1:
+                raise InputError(f"{count} columns are named {name!r}; rename all but one")
+        return owners
+
+    def _features(self, owners: list[int]) -> NDArray[np.float64]:
+        widths = Counter(owners)
+        chosen, lengths = list(widths), list(widths.values())
         amount = len(owners) * len(self.rows)
         limits.refuse_over(limits.NUMBERS, amount, "numbers in a table (an .npz may hold more)")
         cells: list[str] = []
@@ -122,7 +173,10 @@ class _Columns:
             row, feature = divmod(cell, len(owners))
             return f"{self._place(row)}, column {self.table.header[owners[feature]]!r}"
 
-        return numbers.parse(cells, place, self.table.delimiter == ";").reshape(-1, len(owners))
+        # Tabs and bars come from any country, and 950 beside 1.200 may be thousands.
+        unsure = self.data.strict and self.table.delimiter in ("\t", "|")
+        commas_likely = self.table.delimiter == ";" or (unsure and any("." not in c for c in cells))
+        return numbers.parse(cells, place, commas_likely).reshape(-1, len(owners))
 
     def _find(self, key: str, name: str) -> list[int]:
         header = self.table.header
@@ -148,10 +202,20 @@ class _Columns:
         return [self._text(n, key) for n in range(len(self.rows))]
 
     def _names(self, key: str) -> list[str]:
-        return naming.names(self._texts(key), self._place, key)
+        return naming.names(self._texts(key), self._place, key, self.data.strict)
 
     def _one_each(self, keys: list[str], values: list[str], *are: str) -> dict[str, str]:
         return naming.one_each(keys, values, self._place, *are)
+
+
+def _splits_among(values: Iterable[str]) -> set[str]:
+    """The splits that a column's values name, or none if it holds anything else."""
+    found = set()
+    for value in filter(None, values):
+        if value not in naming.SPLITS:
+            return set()
+        found.add(naming.SPLITS[value])
+    return found
 
 
 def _listed(cell: object) -> list[Any]:

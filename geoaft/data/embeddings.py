@@ -1,6 +1,7 @@
 """An .npz of `embeddings` and `labels`, and perhaps `splits`, `groups` and `parents`."""
 
 import zlib
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -9,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geoaft.data import limits, naming
-from geoaft.data.building import labelled
+from geoaft.data.building import labelled, strings
 from geoaft.data.kinds import Labelled
 from geoaft.errors import InputError
 
 _ARRAYS = ("embeddings", "labels", "splits", "groups", "parents")
+Arrays = dict[str, NDArray[Any]]
 
 
-def from_npz(content: bytes, sha256: str) -> Labelled:
+def read_arrays(content: bytes) -> Arrays:
+    """`embeddings` as float64, and the others as texts, one for each example."""
     arrays = _unpack(content)
     features = arrays.pop("embeddings")
     if features.ndim != 2 or not features.size or features.dtype.kind not in "fiub":
@@ -29,17 +32,33 @@ def from_npz(content: bytes, sha256: str) -> Labelled:
         row, column = bad[0]
         value = features[row, column]
         raise InputError(f"embeddings[{row}, {column}] is {value}; features must be finite")
-    cells = {name: _cells(name, array, len(features)) for name, array in arrays.items()}
-    labels = naming.names(cells["labels"], _place, "label")
+    cells = {name: strings(_cells(name, array, len(features))) for name, array in arrays.items()}
+    return cells | {"embeddings": features.astype(np.float64, order="C")}
+
+
+def join_arrays(parts: Mapping[str, Arrays]) -> Arrays:
+    """One file's arrays for each split, as those of a single file."""
+    shapes = [{name: array.shape[1:] for name, array in part.items()} for part in parts.values()]
+    if any(shape != shapes[0] or "splits" in shape for shape in shapes):
+        raise InputError("give each split's file the same arrays and dimensions, and no `splits`")
+    joined = {name: np.concatenate([part[name] for part in parts.values()]) for name in shapes[0]}
+    limits.refuse_over(limits.EXAMPLES, len(joined["labels"]), "examples")
+    sizes = [len(part["labels"]) for part in parts.values()]
+    return joined | {"splits": np.repeat(list(parts), sizes)}
+
+
+def from_arrays(arrays: Arrays, sha256: str, strict: bool) -> Labelled:
+    cells = {name: array.tolist() for name, array in arrays.items() if name != "embeddings"}
+    labels = naming.names(cells["labels"], _place, "label", strict)
     assigned = naming.splits(cells["splits"], _place) if "splits" in cells else None
-    groups = naming.groups(cells["groups"], assigned, _place) if "groups" in cells else None
+    groups = naming.groups(cells["groups"], assigned, _place, strict) if "groups" in cells else None
     parent_of = None
     if "parents" in cells:
-        parents = naming.names(cells["parents"], _place, "parent")
+        parents = naming.names(cells["parents"], _place, "parent", strict)
         parent_of = naming.one_each(labels, parents, _place, "label", "parent")
     return labelled(
         "features",
-        features.astype(np.float64, order="C"),
+        arrays["embeddings"],
         labels,
         sha256=sha256,
         assigned=assigned,
@@ -48,7 +67,7 @@ def from_npz(content: bytes, sha256: str) -> Labelled:
     )
 
 
-def _unpack(content: bytes) -> dict[str, NDArray[Any]]:
+def _unpack(content: bytes) -> Arrays:
     try:
         unpacked = sum(member.file_size for member in ZipFile(BytesIO(content)).infolist())
         limits.refuse_over(limits.ARRAY_BYTES, unpacked, "unpacked bytes")

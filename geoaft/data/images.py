@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -11,12 +12,13 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from geoaft.data import limits, naming
 from geoaft.data.building import labelled
 from geoaft.data.kinds import Labelled
+from geoaft.data.likeness import fingerprint
 from geoaft.errors import InputError
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 
 
-def from_images(files: Mapping[str, bytes], sha256: str) -> Labelled:
+def from_images(files: Mapping[str, bytes], sha256: str, strict: bool) -> Labelled:
     paths = list(files)
     folders = [path.split("/")[:-1] for path in paths]
     assigned = None
@@ -28,20 +30,25 @@ def from_images(files: Mapping[str, bytes], sha256: str) -> Labelled:
                 f"{path} is out of place (the first image is {paths[0]}); lay out every image as "
                 "class/image, or as parent/class/image, perhaps within train, validation and test"
             )
-    classes = naming.names(["/".join(own) for own in folders], paths.__getitem__, "class")
+    classes = naming.names(["/".join(own) for own in folders], paths.__getitem__, "class", strict)
     parent_of = {name: name.partition("/")[0] for name in classes}
-    return labelled(
+    pixels, originals = _stack(files)
+    data = labelled(
         "images",
-        _stack(files),
+        pixels,
         classes,
         sha256=sha256,
         assigned=assigned,
         parent_of=parent_of if len(folders[0]) == 2 else None,
     )
+    return replace(data, originals=originals)
 
 
-def _stack(files: Mapping[str, bytes]) -> NDArray[np.uint8]:
-    """One array, as wide and as high as the largest image within the limit. Grey if all are."""
+def _stack(files: Mapping[str, bytes]) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
+    """One array, as wide and as high as the largest image within the limit. Grey if all are.
+
+    With it, a hash of each image that the others do not affect.
+    """
     sizes, grey = [], True
     for name, content in files.items():
         with _opened(name, content) as image:
@@ -51,12 +58,14 @@ def _stack(files: Mapping[str, bytes]) -> NDArray[np.uint8]:
     width, height = np.max(sizes, axis=0).clip(max=limits.SIDE).tolist()
     shape = (len(files), height, width, *(() if grey else (3,)))
     limits.refuse_over(limits.ARRAY_BYTES, int(np.prod(shape)), "bytes of pixels")
-    pixels = np.empty(shape, np.uint8)
+    pixels, originals = np.empty(shape, np.uint8), []
     for n, (name, content) in enumerate(files.items()):
         with _opened(name, content) as image:
-            flat = _as_shown(image).convert("L" if grey else "RGB")
+            shown = _as_shown(image)
+            originals.append(fingerprint(shown.convert("RGB").tobytes()))
+            flat = shown.convert("L" if grey else "RGB")
             pixels[n] = flat.resize((width, height), Image.Resampling.BICUBIC)
-    return pixels
+    return pixels, tuple(originals)
 
 
 def _as_shown(image: Image.Image) -> Image.Image:

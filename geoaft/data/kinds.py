@@ -14,7 +14,9 @@ Rows = NDArray[np.intp]
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     sha256: str
-    """Of the files that it was read from."""
+    """Of the files that it was read from, with LF line ends if they hold text."""
+    aliases: tuple[str, ...] = ()
+    """The hashes of the same files with other line ends, which a lock may hold instead."""
     assigned: NDArray[np.str_] | None = None
     """Each example's own split, where it has one: a `SplitName`."""
     groups: NDArray[np.int64] | None = None
@@ -32,6 +34,10 @@ class Labelled(Dataset):
     classes: tuple[str, ...]
     parents: NDArray[np.int64] | None = None
     """Each class's coarser class, from 0, where labels have two levels."""
+    columns: tuple[str, ...] = ()
+    """The table's column that each feature came from."""
+    originals: tuple[str, ...] = ()
+    """A hash of each of a folder's images, from before they were brought to one size."""
 
 
 @dataclass(frozen=True, kw_only=True)

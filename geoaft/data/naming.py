@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ SPLITS = {
 }
 
 
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+"""Marks that come along with pasted text, and are part of no word."""
+
+
 def spell(value: object) -> str:
     """A cell as a CSV would hold it. A missing one is empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -30,21 +34,34 @@ def spell(value: object) -> str:
     return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
-def names(values: Sequence[str], place: Place, what: str) -> list[str]:
+def names(values: Sequence[str], place: Place, what: str, strict: bool) -> list[str]:
     """Spacing is a slip and is evened out. Case may be a slip or not, so it is refused."""
+    values = [_INVISIBLE.sub("", value) for value in values] if strict else values
     tidy = [" ".join(normalize("NFC", value).split()) for value in values]
     spelling: dict[str, str] = {}
     for name in dict.fromkeys(tidy):
         if not name:
             raise InputError(f"{place(tidy.index(name))} has no {what}; fill it in or remove it")
-        other = spelling.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", name.casefold()), name)
+        other = spelling.setdefault(_look(name, strict), name)
         if other != name:
             raise InputError(
-                f"{place(tidy.index(other))} has the {what} {other!r} and "
-                f"{place(tidy.index(name))} has {name!r}; spell them alike or, if they differ, "
-                "rename one"
+                f"{place(tidy.index(other))} has the {what} {_shown(other)} and "
+                f"{place(tidy.index(name))} has {_shown(name)}; spell them alike or, if they "
+                "differ, rename one"
             )
     return tidy
+
+
+def _look(name: str, strict: bool) -> str:
+    """What two spellings of one name have in common."""
+    if strict:
+        name = "".join(c for c in name if category(c) not in ("Cc", "Cf") and c != "\ufe0f")
+        name = re.sub(r"^(?:\+|(-))?0*(?=\d+(\.0+)?$)", r"\1", name)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", name.casefold())
+
+
+def _shown(name: str) -> str:
+    return repr(name).replace("\ufe0f", r"\ufe0f")
 
 
 def splits(values: Sequence[str], place: Place) -> list[str]:
@@ -58,9 +75,9 @@ def splits(values: Sequence[str], place: Place) -> list[str]:
 
 
 def groups(
-    values: Sequence[str], assigned: Sequence[str] | None, place: Place
+    values: Sequence[str], assigned: Sequence[str] | None, place: Place, strict: bool
 ) -> NDArray[np.int64]:
-    values = names(values, place, "group")
+    values = names(values, place, "group", strict)
     if assigned is not None:
         one_each(values, assigned, place, "group", "split")
     return number(values)

@@ -26,13 +26,18 @@ def parse(
 ) -> NDArray[np.float64]:
     """One decimal mark must fit every cell. `place` names a cell in an error."""
     with suppress(ValueError):  # the usual case, and several times faster
-        if not commas_likely and np.isfinite(usual := np.array(cells, np.float64)).all():
+        if np.isfinite(usual := np.array(cells, np.float64)).all() and (
+            not commas_likely or any("." in cell and np.isnan(_COMMA(cell)) for cell in cells)
+        ):
             return usual
     points, commas = (np.array([read(cell) for cell in cells]) for read in (_POINT, _COMMA))
     no_point, no_comma = ~np.isfinite(points), ~np.isfinite(commas)
     if (neither := no_point & no_comma).any():
         n = int(neither.argmax())
-        raise InputError(f"{place(n)}: {cells[n]!r:.60} is not a finite number; correct the cell")
+        raise InputError(
+            f"{place(n)}: {cells[n]!r:.60} is not a finite number; correct the cell, or list the "
+            "column in `ignore`"
+        )
     if no_point.any() and no_comma.any():
         m, n = int(no_point.argmax()), int(no_comma.argmax())
         raise InputError(

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from geoaft.data.building import strings
-from geoaft.data.kinds import Articles
 from geoaft.errors import InputError, under
 
 _BEFORE_TITLE = re.compile(r"\n[ \t]*\n(?= ?(?:# +\S.*|= [^=\n].* = ?)$)", re.MULTILINE)
@@ -25,7 +23,7 @@ def decode(content: bytes) -> str:
     return re.sub(r"\r+\n|\r", "\n", text)
 
 
-def from_file(content: bytes, sha256: str) -> Articles:
+def articles_of_file(content: bytes) -> list[str]:
     """Articles start at titles, `# Title` or `= Title =`. With no titles, at blank lines."""
     text = decode(content).strip()
     parts = (_BEFORE_TITLE if _BEFORE_TITLE.search(text) else _BLANK_LINE).split(text)
@@ -34,14 +32,14 @@ def from_file(content: bytes, sha256: str) -> Articles:
             "this is one article, which cannot be split; put a blank line between articles or, "
             "if it is a table, name its columns"
         )
-    return Articles(sha256=sha256, texts=strings(texts))
+    return texts
 
 
-def from_files(files: Mapping[str, bytes], sha256: str) -> Articles:
+def articles_of_files(files: Mapping[str, bytes]) -> list[str]:
     texts = []
     for name, content in files.items():
         with under(name):
             texts.append(decode(content).strip())
             if not texts[-1]:
                 raise InputError("this file is empty; remove it")
-    return Articles(sha256=sha256, texts=strings(texts))
+    return texts

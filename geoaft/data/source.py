@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo
 
 from geoaft import registry
 from geoaft.data.kinds import Dataset
@@ -12,10 +12,10 @@ from geoaft.data.own import OwnData
 from geoaft.errors import InputError
 
 
-def _choose(value: object) -> str | OwnData:
+def _choose(value: object, info: ValidationInfo) -> str | OwnData:
     """Pick the side of the union first, so that a fault is reported once."""
     if isinstance(value, Mapping | OwnData):
-        return OwnData.parse(value)
+        return OwnData.parse(value, from_lock=bool((info.context or {}).get("from_lock")))
     if not isinstance(value, str):
         raise InputError("expected a data set's name, or a block with `path: your file`")
     try:
@@ -42,7 +42,7 @@ def load(data: Data, home: Path) -> Dataset:
 
 def name_of(data: Data) -> str:
     """The key under which the data's hash is frozen."""
-    return data if isinstance(data, str) else data.path
+    return data if isinstance(data, str) else ", ".join(data.paths().values())
 
 
 def components(data: Data) -> list[registry.Component]:

@@ -6,16 +6,18 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from geoaft.data.kinds import Dataset, Labelled, Rows, SplitName
-from geoaft.data.likeness import identities, size
+from geoaft.data.likeness import firsts, identities, is_numeric, size
 from geoaft.errors import InputError
-from geoaft.options import Options
+from geoaft.options import Earlier, Options
 
 NAMES: tuple[SplitName, ...] = get_args(SplitName)
 Share = Annotated[float, Field(gt=0, lt=1)]
 Codes = NDArray[np.int64]
 """By example. A split's code is its place in NAMES."""
+Mask = NDArray[np.bool_]
 _TRAIN, _TEST, _DROPPED = 0, 2, -1
 
 
@@ -27,7 +29,9 @@ class Division:
     validation: Rows
     test: Rows
     overlaps: int = 0
-    """How many texts or images were in more than one split, before the rule and the caps."""
+    """How many examples were in more than one split, before the rule and the caps."""
+    same: Codes | None = None
+    """By example, a number that copies share, where there are some and they count as one."""
 
     def __getitem__(self, split: SplitName) -> Rows:
         return {"train": self.train, "validation": self.validation, "test": self.test}[split]
@@ -41,10 +45,14 @@ class Splits(Options):
     test: Share = 0.3
     split_seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
     overlap: Literal["drop_earlier", "drop_later", "keep"] = "drop_earlier"
-    """What becomes of a text or image that is in two splits. The default leaves test whole."""
+    """What becomes of an example that the data puts in two splits. By default, test stays whole."""
+    copies: Annotated[Literal["together", "apart"], Earlier("apart")] = "together"
+    """Whether copies are drawn into one split and scored as one example, or each row on its own."""
     max_train: PositiveInt | None = None
     max_validation: PositiveInt | None = None
     max_test: Annotated[int, Field(ge=2)] | None = None
+    piloted: SkipJsonSchema[str] = Field("", pattern=r"^[0-9 ]*$", exclude_if=lambda rows: not rows)
+    """Rows to keep out of test. Planning fills them in, so that a lock alone gives its split."""
 
     @model_validator(mode="after")
     def _shares_make_a_whole(self) -> Self:
@@ -56,12 +64,30 @@ class Splits(Options):
         """Keep the splits that the data assigns, and draw the others from its training rows."""
         labels = data.labels if isinstance(data, Labelled) else np.zeros(size(data), np.int64)
         order = self._order(len(labels))
-        places, overlaps = self._separate(self._place(data, labels, order), identities(data))
+        places, alone = np.zeros(len(labels), np.int64), np.arange(len(labels))
+        if data.assigned is not None:
+            for place, name in enumerate(NAMES):
+                places[data.assigned == name] = place
+        drawn = [place for place in range(3) if place == _TRAIN or place not in places]
+        piloted = np.isin(alone, np.array(self.piloted.split(), np.intp))
+        if data.groups is not None:
+            piloted = np.isin(data.groups, data.groups[piloted])
+        if self.copies == "together":
+            same = identities(data)
+            places, overlaps = self._separate(places, same)
+            places = self._draw(data, labels, order, places, drawn, same, piloted)
+        else:
+            places = self._draw(data, labels, order, places, drawn, same := alone, piloted)
+            places, overlaps = self._separate(
+                places, same if is_numeric(data) else identities(data)
+            )
+        places[piloted & (places == _TEST)] = _DROPPED
         caps = (self.max_train, self.max_validation, self.max_test)
         train, validation, test = (
             _subset(order[places[order] == place], labels, cap) for place, cap in enumerate(caps)
         )
-        division = Division(train, validation, test, overlaps)
+        has_copies = same.max() + 1 < len(same)
+        division = Division(train, validation, test, overlaps, same if has_copies else None)
         self._refuse_too_few(data, division)
         return division
 
@@ -84,31 +110,44 @@ class Splits(Options):
         # NumPy keeps RandomState's stream fixed across releases, and Generator's not.
         return np.random.RandomState(self.split_seed).permutation(count)
 
-    def _place(self, data: Dataset, labels: Codes, order: Rows) -> Codes:
-        places = np.zeros(len(labels), np.int64)
-        if data.assigned is not None:
-            for place, name in enumerate(NAMES):
-                places[data.assigned == name] = place
-        drawn = [place for place in range(3) if place == _TRAIN or place not in places]
+    def _draw(
+        self,
+        data: Dataset,
+        labels: Codes,
+        order: Rows,
+        places: Codes,
+        drawn: list[int],
+        same: Codes,
+        piloted: Mask,
+    ) -> Codes:
+        """Share the training rows among the `drawn` splits. Copies follow the first of them."""
         shares = self._shares()[drawn]
         if len(drawn) < 3:
             shares /= shares.sum()
-        pool = order[places[order] == _TRAIN]
+        places, pool = places.copy(), order[places[order] == _TRAIN]
+        leaders, barred = pool[firsts(same[pool])], piloted & (_TEST in drawn)
         if data.groups is None:
-            for members in _by_class(pool, labels):
-                sizes = np.diff([0, *_cuts(shares, len(members)), len(members)])
+            for members in _by_class(pool[pool == leaders], labels):
+                cuts = _cuts(shares, len(members)).clip(min=int(len(drawn) < 3))
+                sizes = np.diff([0, *cuts.clip(max=len(members)), len(members)])
+                if barred[members].any():
+                    members = _clear_of_test(members, barred, sizes[-1])
                 places[members] = np.repeat(drawn, sizes)
+            if barred.any():  # a class has too few others to fill its share of test
+                places[pool[barred[pool] & (places[pool] == _TEST)]] = drawn[-2]
+            places[pool] = places[leaders]
         else:
-            places[pool] = np.array(drawn)[_deal(data.groups[pool], labels[pool], shares)]
-        for place in drawn:
+            dealt = _deal(data.groups[pool], labels[pool], shares, barred[pool])
+            places[pool] = np.array(drawn)[dealt]
+            places[pool[places[pool] != places[leaders]]] = _DROPPED  # it cannot leave its group
+        # Beside splits that the data assigns, a rare class may stay in train alone.
+        for place in drawn if len(drawn) == 3 else ():
             if len(absent := np.setdiff1d(labels[pool], labels[places == place])):
-                members = pool[labels[pool] == absent[0]]
-                raise InputError(_too_small(data, members, NAMES[place]), "splits")
+                problem = _too_small(data, pool[labels[pool] == absent[0]], NAMES[place])
+                raise InputError(problem + self._other_causes(data, NAMES[place]), "splits")
         return places
 
-    def _separate(self, places: Codes, same: Codes | None) -> tuple[Codes, int]:
-        if same is None:
-            return places, 0
+    def _separate(self, places: Codes, same: Codes) -> tuple[Codes, int]:
         first, last = np.full(len(same), _TEST), np.full(len(same), _TRAIN)
         np.minimum.at(first, same, places)
         np.maximum.at(last, same, places)
@@ -122,7 +161,7 @@ class Splits(Options):
             if (count := len(division[name])) < least:
                 raise InputError(
                     f"{name} needs at least {least} of the examples and has {count}{once}; "
-                    "raise that share or add examples",
+                    f"raise that share or add examples{self._other_causes(data, name)}",
                     "splits",
                 )
         if not isinstance(data, Labelled):
@@ -132,7 +171,20 @@ class Splits(Options):
             raise InputError(f"{problem}; raise this", "splits", "max_train")
         if len(absent := np.setdiff1d(data.labels, data.labels[division.train])):
             problem = f"class {data.classes[absent[0]]!r} has no training example{once}"
-            raise InputError(f"{problem}; add some, or remove the class", "splits")
+            fix = f"add some, or remove the class{self._other_causes(data, 'train')}"
+            raise InputError(f"{problem}; {fix}", "splits")
+
+    def _other_causes(self, data: Dataset, split: SplitName) -> str:
+        causes = ""
+        if split == "test" and self.piloted:
+            scored = _count(len(self.piloted.split()), "example")
+            causes += f". Test cannot take the {scored} that a pilot scored, so add new ones"
+        if self.copies == "together" and (distinct := identities(data).max() + 1) < size(data):
+            causes += (
+                f". Copies count as one, and only {distinct} of the {size(data)} examples differ; "
+                "if they are equal by chance, set `copies: apart`"
+            ) + " and `overlap: keep`" * (not is_numeric(data))
+        return causes
 
 
 def _cuts(shares: NDArray[np.float64], count: int) -> Rows:
@@ -145,15 +197,25 @@ def _by_class(rows: Rows, labels: Codes) -> list[Rows]:
     return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
 
 
-def _deal(groups: Codes, labels: Codes, shares: NDArray[np.float64]) -> Codes:
-    """Each group in turn goes whole to the split that is least full of its classes."""
+def _clear_of_test(rows: Rows, barred: Mask, tested: int) -> Rows:
+    """The barred rows just before the last `tested` others, so that validation takes them first."""
+    free = rows[~barred[rows]]
+    return np.insert(free, max(0, len(free) - tested), rows[barred[rows]])
+
+
+def _deal(groups: Codes, labels: Codes, shares: NDArray[np.float64], barred: Mask) -> Codes:
+    """Each group in turn goes whole to the split that is least full of its classes.
+
+    Barred groups go first, and to the split before the last.
+    """
     places = np.zeros(len(groups), np.int64)
     held = np.zeros((len(shares), labels.max(initial=0) + 1))
     totals = np.bincount(labels)
-    for members in sorted(_by_class(np.arange(len(groups)), groups), key=lambda rows: rows[0]):
+    each = _by_class(np.arange(len(groups)), groups) if len(groups) else []
+    for members in sorted(each, key=lambda rows: (not barred[rows[0]], rows[0])):
         own = labels[members]
         fullness = (held[:, own] / totals[own] ** 2).sum(1) / shares
-        places[members] = place = fullness.argmin()
+        places[members] = place = len(shares) - 2 if barred[members[0]] else int(fullness.argmin())
         np.add.at(held[place], own, 1)
     return places
 

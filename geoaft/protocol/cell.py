@@ -21,13 +21,20 @@ class Setting(Options):
     data: DataFacts
     uses: tuple[Component, ...]
 
+    def chosen(self) -> dict[str, Any]:
+        """The options, less the piloted rows, which follow from the data and the pilots."""
+        if not isinstance(splits := self.options.get("splits"), dict):
+            return self.options
+        return self.options | {"splits": {k: v for k, v in splits.items() if k != "piloted"}}
+
     def changed_data(self, today: DataFacts) -> list[str]:
         """What is no longer as it was frozen. A lock with no digest vouches only for the rest."""
         then, now = self.data.hashes, today.hashes
         if names := [repr(name) for name in sorted(then | now) if then.get(name) != now.get(name)]:
             return names
-        same = today == self.data or (
-            self.data.test_digest is None and today.test_examples == self.data.test_examples
+        same = today.test_examples == self.data.test_examples and (
+            self.data.test_digest is None
+            or (today.test_digest, today.overlaps) == (self.data.test_digest, self.data.overlaps)
         )
         return [] if same else ["the split into training, validation and test"]
 

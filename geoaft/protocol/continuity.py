@@ -29,16 +29,26 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
             new["protocol"]["methods"][name] = old["protocol"]["methods"][name]
     kept = set()
     for name, regime in plan.regimes.items():
-        now, then = regime.setting, frozen.regimes.get(name, regime).setting
-        if (
-            name in frozen.regimes
-            and now.task == then.task
-            and now.options == _today("task", then.task, then.options)
-        ):
-            new["regimes"][name]["setting"]["options"] = then.options
-            if not then.changed_data(now.data):
-                new["regimes"][name]["setting"]["data"] = old["regimes"][name]["setting"]["data"]
+        if name not in frozen.regimes:
+            continue
+        now, then = regime.setting, frozen.regimes[name].setting
+        same_data = now.data.hashes == then.data.hashes
+        if now.task == then.task and now.chosen() == _today("task", then.task, then.chosen()):
             kept.add(name)
+            setting, was_set = new["regimes"][name]["setting"], old["regimes"][name]["setting"]
+            # A later pilot, or a clone without the pilots' record, moves no frozen split.
+            same_pilots = now.options == _today("task", then.task, then.options)
+            if same_pilots or same_data:
+                setting["options"] = then.options
+            if not then.changed_data(now.data) if same_pilots else same_data:
+                setting["data"] = was_set["data"]
+        elif same_data and then.data.piloted and not now.data.piloted:
+            raise InputError(
+                f"pilots had scored {then.data.piloted} of its examples, and piloted/ beside this "
+                "file records none; restore that folder, so that none is tested",
+                "regimes",
+                then.stem,
+            )
     for stem, entry in new["protocol"]["regimes"].items():
         if plan.named(stem) == frozen.named(stem) and kept.issuperset(plan.named(stem)):
             own = {key: entry[key] for key in ("margin", "methods")}

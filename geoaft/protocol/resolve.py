@@ -26,6 +26,7 @@ from geoaft.protocol.schema import (
 )
 from geoaft.protocol.variants import Variants
 from geoaft.surroundings import Surroundings
+from geoaft.tasks.natural import Natural
 from geoaft.tasks.task import Task
 
 
@@ -143,11 +144,18 @@ def _shapes(trials: list[Method]) -> list[Method]:
 
 
 def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, list[Method]]) -> Regime:
+    piloted = 0
+    if isinstance(task, Natural):
+        if task.splits.piloted:
+            raise InputError(
+                "`geoaft pilot` keeps this record; remove the key", "splits", "piloted"
+            )
+        piloted, task = len(task.piloted_rows), task.clear_of_pilots()
     setting = Setting(
         task=kind,
         options=task.model_dump(mode="json"),
         stem=stem,
-        data=task.facts(),
+        data=task.facts().model_copy(update={"piloted": piloted}),
         uses=(("task", kind), *task.components()),
     )
     parameters = {}

@@ -1,15 +1,18 @@
 """Tasks whose model reads each text or image whole."""
 
-from functools import partial
-from typing import Annotated
+from functools import cached_property, partial
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
 from geoaft.data import source
 from geoaft.data.kinds import Rows, SplitName
+from geoaft.data.own import OwnData
+from geoaft.data.scaling import standardised
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
@@ -86,7 +89,10 @@ class Pooled(Encoded):
     def facts(self) -> DataFacts:
         if self.modality == "features" and self.model is not None:
             raise InputError("this data already holds numeric features; remove the model", "model")
-        if self.modality != "features":
+        if self.modality == "features":
+            if not np.ptp(self.dataset.inputs[self.division.train], axis=0).any():
+                raise InputError("every training row has the same features; add some that vary")
+        else:
             self.check_model_reads(self.modality == "images")
             if self.pooling == "first" and self.backbone.is_causal:
                 raise InputError("a decoder's first token sees no other; use `mean`", "pooling")
@@ -115,10 +121,16 @@ class Pooled(Encoded):
             return int(self.dataset.inputs.shape[1])
         return int(self.backbone.config.hidden_size)
 
+    @cached_property
+    def _numbers(self) -> NDArray[Any]:
+        if isinstance(self.data, OwnData) and self.data.standardise and self.dataset.columns:
+            return standardised(self.dataset, self.division.train)
+        return np.asarray(self.dataset.inputs)
+
     def features(self, field: str, rows: Rows) -> Tensor:
         """Frozen float64 features of these rows of one of the data set's fields."""
         if self.model is None:
-            return torch.from_numpy(getattr(self.dataset, field)[rows])
+            return torch.from_numpy(self._numbers[rows])
 
         distinct, places = np.unique(rows, return_inverse=True)
 

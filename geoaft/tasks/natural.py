@@ -11,8 +11,9 @@ from pydantic import Field
 from torch import Tensor
 
 from geoaft import registry
-from geoaft.data import source
+from geoaft.data import piloted, source
 from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, SplitName, Taxonomy
+from geoaft.data.likeness import firsts
 from geoaft.data.splits import Division, Splits
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
@@ -53,26 +54,64 @@ class Natural(Task):
         return source.components(self.data)
 
     def facts(self) -> DataFacts:
-        hashes = {source.name_of(self.data): self.dataset.sha256}
+        name = source.name_of(self.data)
+        frozen = self._surroundings.revisions.get(name)
+        hashes = {name: frozen if frozen in self.dataset.aliases else self.dataset.sha256}
         if self.model is not None:
             hashes[self.model] = self.checkpoint.identity
         rows = self.division.test
         if (units := self.by_unit(torch.zeros(1, len(rows)), "test").shape[1]) < 2:
-            raise InputError("test has only one group, and needs 2; raise its share", "splits")
+            raise InputError(
+                "test has only one group, or copies of one example, and needs 2; raise its share",
+                "splits",
+            )
         return DataFacts(
             hashes=hashes,
             test_examples=units,
-            test_digest=sha256([self.dataset.sha256, _digest(rows)]),
+            test_digest=sha256([hashes[name], _digest(rows)]),
             overlaps=self.division.overlaps,
+            columns=tuple(dict.fromkeys(getattr(self.dataset, "columns", ()))),
         )
 
     def by_unit(self, scores: Tensor, split: SplitName) -> Tensor:
-        """A group's rows are related, so the group is scored as one example: by their mean."""
-        if self.dataset.groups is None:
+        """The rows of a group, or the copies of a row, are scored as one example: by their mean."""
+        rows, groups, same = self.division[split], self.dataset.groups, self.division.same
+        if groups is None and same is None:
             return scores
-        groups = torch.from_numpy(self.dataset.groups[self.division[split]])
-        _, units, sizes = groups.unique(return_inverse=True, return_counts=True)
+        if same is not None:
+            rows = rows[firsts(same[rows])]
+        owners = torch.from_numpy(rows if groups is None else groups[rows])
+        _, units, sizes = owners.unique(return_inverse=True, return_counts=True)
         return torch.stack([units.bincount(row) / sizes for row in scores.cpu().double()])
+
+    def record_pilot(self) -> None:
+        piloted.record(self._surroundings.home, self.data, self.division.validation)
+
+    @cached_property
+    def piloted_rows(self) -> Rows:
+        with under("data"):
+            return piloted.scored_rows(self._surroundings.home, self.data)
+
+    def clear_of_pilots(self) -> Self:
+        """This task, with the same split unless that would test an example that a pilot scored."""
+        rows, groups = self.piloted_rows, self.dataset.groups
+        if not len(rows):
+            return self
+        # The caps play no part, so that the regimes of a sweep over them share their test set.
+        tested = self.splits.model_copy(update={"max_test": None}).divide(self.dataset).test
+        if not np.isin(
+            *((tested, rows) if groups is None else (groups[tested], groups[rows]))
+        ).any():
+            return self
+        listed = " ".join(map(str, rows))
+        return self.changed(splits=self.splits.model_copy(update={"piloted": listed}))
+
+    def fetch(self) -> None:
+        """Read all of the model that a job will, so that none of it is left to download."""
+        if self.model is not None:
+            images = hasattr(self.backbone.config, "patch_size")
+            _ = self.backbone.image_settings if images else self.backbone.tokenizer
+            _ = self.backbone.nbytes
 
     def prepare(self) -> None:
         self.test_split(self.problem([Stream("", 0)]))

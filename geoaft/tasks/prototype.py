@@ -1,6 +1,7 @@
 """`prototype`: classify frozen features by scoring them against class means."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from typing import ClassVar
@@ -51,7 +52,7 @@ class Prototype(FrozenFeatures):
     def division(self) -> Division:
         whole = self._by_example
         train, validation, test = (self._within(whole[name], name) for name in NAMES)
-        return Division(train, validation, test, whole.overlaps)
+        return replace(whole, train=train, validation=validation, test=test)
 
     def support_rows(self, split: SplitName) -> Rows:
         """What a split's class means are taken from: training examples, of its own classes."""

@@ -1,9 +1,13 @@
 """Trying a cell without its final seeds or its test split."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from geoaft.protocol.cell import Cell
+from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import BASE
 from geoaft.surroundings import Surroundings
+from geoaft.tasks.natural import Natural
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.probe import step_seconds
 
@@ -15,6 +19,15 @@ class Piloted:
     trial: int
     scores: dict[str, list[float | list[float]]]
     """The chosen trial's validation scores, by metric and then by search seed."""
+
+
+def tasks_on_data(plan: Plan, surroundings: Surroundings) -> Iterator[tuple[str, Natural]]:
+    """Each regime that divides a data set, with its task as it will train."""
+    for name, regime in plan.regimes.items():
+        if regime.setting.data.hashes:
+            task = Trainer(plan.cell(name, BASE), surroundings).task
+            if isinstance(task, Natural):
+                yield name, task
 
 
 def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:

@@ -14,7 +14,7 @@ from geoaft.gates.statistics import Scores
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
 from geoaft.surroundings import Surroundings
-from geoaft.training.pilot import Piloted, pilot_cell
+from geoaft.training.pilot import Piloted, pilot_cell, tasks_on_data
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class GateForecast:
 def pilot_cells(
     plan: Plan, cores: int, surroundings: Surroundings
 ) -> Iterator[tuple[tuple[str, str], Piloted]]:
+    """What will be scored is recorded first, so that no score is seen without its record."""
+    for _, task in tasks_on_data(plan, replace(surroundings, device="cpu")):
+        task.record_pilot()
     cells = [plan.cell(*pair) for pair in plan.pairs()]
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     # While one process passes a regime through its model, the others of that regime wait for it.

@@ -1,6 +1,7 @@
 """What `geoaft check` and `geoaft pilot` print."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from time import perf_counter
 
 import numpy as np
 
+from geoaft.data.piloted import FOLDER
 from geoaft.errors import InputError, under
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.lock import lock_path
@@ -18,8 +20,8 @@ from geoaft.protocol.plan import Plan
 from geoaft.report import numbers
 from geoaft.store import layout
 from geoaft.surroundings import Device, Surroundings
-from geoaft.training.pilot import job_seconds
-from geoaft.workflow import gpus, resources, terminal
+from geoaft.training.pilot import job_seconds, tasks_on_data
+from geoaft.workflow import data_notes, gpus, resources, terminal
 
 _TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
@@ -46,6 +48,9 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
             for name, grid in plan.methods.items()
         ),
     )
+    _show_claims(plan)
+    with _surroundings(file, "cpu") as surroundings:
+        _fetch_and_describe(plan, surroundings)
     fits = len(pairs) * len(seeds.final)
     fits += sum(plan.is_searched(*pair) for pair in pairs) * trials * len(seeds.search)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
@@ -58,6 +63,38 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {len(seconds)} cells.")
     if any(resources.has_model(regime.setting) for regime in plan.regimes.values()):
         print("That leaves out passing the data through each frozen model, once.")
+
+
+def _show_claims(plan: Plan) -> None:
+    rows: list[tuple[object, ...]] = []
+    for (name, regime), gate in plan.gates().items():
+        margin = numbers.margin(gate.margin, plan.regimes[regime].metrics[str(gate.metric)])
+        against = ", ".join(gate.comparators)
+        rows.append((name, gate.kind, regime, gate.method, against, gate.metric, margin))
+    if rule := plan.protocol.map:
+        regimes = defaultdict(list)
+        for name, regime_plan in plan.regimes.items():
+            metric = regime_plan.main_metric
+            margin = numbers.margin(plan.map_margin(name) or 0, regime_plan.metrics[metric])
+            regimes[metric, margin].append(regime_plan.setting.stem)
+        for measure, stems in regimes.items():
+            sides = (rule.method, ", ".join(rule.comparators))
+            rows.append(("(the map)", "", numbers.listing(stems, 4), *sides, *measure))
+    if rows:
+        terminal.table(["Gate", "Kind", "Regime", "Method", "Against", "Metric", "Margin "], rows)
+
+
+def _fetch_and_describe(plan: Plan, surroundings: Surroundings) -> None:
+    """Every regime, so that a run afterwards needs no network."""
+    said = set()
+    for name, task in tasks_on_data(plan, surroundings):
+        stem = plan.regimes[name].setting.stem
+        with under("regimes", stem):
+            task.fetch()
+        for note in data_notes.notes(task):
+            if (stem, note) not in said:
+                said.add((stem, note))
+                print(f"{name}: {note}")
 
 
 def _time_some_cells(plan: Plan, surroundings: Surroundings) -> Iterator[float]:
@@ -120,7 +157,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
             needed = str(found.power.seeds_needed or "out of reach")
         estimates = (
             numbers.score(found.estimate, metric, True),
-            numbers.score(gate.margin, metric),
+            numbers.margin(gate.margin, metric),
         )
         forecasts.append((name, regime, gate.kind, *estimates, power, needed))
     if forecasts:
@@ -130,3 +167,5 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
         print(
             f"Power is rough: it takes {len(seeds.search)} search seeds on validation as the truth."
         )
+    if (record := file.parent / FOLDER).exists():
+        print(f"{record} records the scored examples, to keep them out of test. Commit it.")

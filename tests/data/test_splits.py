@@ -83,6 +83,7 @@ IMAGES = np.array([0, 1, 2, 3, 4, 5, 6, 2], np.uint8).repeat(4).reshape(8, 2, 2)
         ("texts", strings(["a", "b", "My  Card", "c", "d", "e", "f", " my card\n"])),
         ("text pairs", strings(map(tuple, ["ab", "ac", "xy", "ad", "ae", "af", "xz", "YX"]))),
         ("images", IMAGES),
+        ("features", IMAGES.reshape(8, 4).repeat(2, 1) * np.linspace(1, 2, 8)),
     ],
 )
 @pytest.mark.parametrize(
@@ -99,10 +100,10 @@ def test_an_example_in_two_splits_follows_the_registered_rule(modality, inputs, 
     assert (rows(division), division.overlaps) == (expected, 1)
 
 
-def test_equal_features_are_not_copies():
-    data = labelled("features", np.ones((8, 2)), list("abababab"), sha256="", assigned=ASSIGNED)
-    division = Splits().divide(data)
-    assert (rows(division), division.overlaps) == ([[0, 1, 2], [3, 4], [5, 6, 7]], 0)
+def test_a_class_with_one_training_example_stays_in_train_beside_assigned_splits():
+    data = texts({"rare": 1, "a": 12}, assigned=["train"] * 11 + ["test"] * 2)
+    assert counts(data, Splits().divide(data)) == [[7, 1], [3], [2]]
+    assert counts(data, Splits(train=0.1, validation=0.6).divide(data))[0] == [1, 1]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -131,7 +132,7 @@ def test_a_tight_cap_keeps_the_rarest_class():
         (texts({"a": 6, "new": 2}, assigned=ASSIGNED), {}, "class 'new' has no training example"),
         (texts({"a": 9, "b": 9, "c": 9}), {"max_train": 2}, "max_train: there are 3 classes"),
         (Articles(sha256="", texts=strings("abcd")), {}, "test needs at least 2 .* has 1"),
-        (Articles(sha256="", texts=strings("a" * 20)), {}, "train needs .* in two splits"),
+        (Articles(sha256="", texts=strings("a" * 20)), {}, "only 1 of the 20 examples differ"),
         (texts({"a": 9, "b": 9}), {"train": 0.6}, "must add up to 1, not 1.1"),
     ],
 )

@@ -1,0 +1,72 @@
+"""What `geoaft check` says of a regime's data: what was chosen, and what may flatter a result."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from geoaft.data.likeness import identities
+from geoaft.data.own import OwnData
+from geoaft.errors import InputError
+from geoaft.report import numbers
+from geoaft.tasks.natural import Natural
+
+_MOST_COLUMNS = 100
+
+
+def notes(task: Natural) -> Iterator[str]:
+    if columns := _columns(task):
+        yield f"the features are {numbers.listing(columns, _MOST_COLUMNS)}."
+    yield from _copies(task)
+    yield from _pilots(task)
+    if isinstance(task.data, OwnData):
+        if columns and not task.data.standardise:
+            yield "Warning: each column's units set its weight; `standardise: true` evens them."
+        if not task.data.strict:
+            yield from _misreads(task, task.data)
+
+
+def _columns(task: Natural) -> list[str]:
+    return list(dict.fromkeys(getattr(task.dataset, "columns", ())))
+
+
+def _copies(task: Natural) -> Iterator[str]:
+    same, division = identities(task.dataset), task.division
+    tested = same[division.test]
+    leaked = int(np.isin(tested, same[np.r_[division.train, division.validation]]).sum())
+    distinct, apart = len(np.unique(tested)), task.splits.copies == "apart"
+    if leaked:
+        fixes = ["`copies: together`"] * apart
+        fixes += ["`overlap: drop_earlier`"] * (task.splits.overlap == "keep")
+        yield (
+            f"Warning: {leaked:,} of {len(tested):,} test rows are copies of training or "
+            f"validation rows, which inflates scores; set {numbers.listing(fixes)} in `splits`."
+        )
+    if distinct < len(tested):
+        found = f"the {len(tested):,} test rows are copies of {distinct:,} examples"
+        if apart:
+            yield f"Warning: {found}, and each row counts; set `copies: together` in `splits`."
+        else:
+            yield f"{found}, and each example counts once."
+
+
+def _pilots(task: Natural) -> Iterator[str]:
+    if tested := int(np.isin(task.division.test, task.piloted_rows).sum()):
+        yield f"Warning: a pilot has scored {numbers.count(tested, 'example')} of the frozen test."
+    elif scored := len(task.piloted_rows):
+        yield f"a pilot has scored {numbers.count(scored, 'example')}, which test leaves out."
+
+
+def _misreads(task: Natural, data: OwnData) -> Iterator[str]:
+    """What reading strictly would change, in a study that was frozen without it."""
+    strict = task.changed(data=data.model_copy(update={"strict": True}))
+    try:
+        dropped = [name for name in _columns(task) if name not in _columns(strict)]
+        differs = strict.facts().test_digest != task.facts().test_digest
+    except InputError as error:
+        yield f"Warning: with `strict: true` in `data`, this is refused: {error.problem}."
+        return
+    if dropped:
+        found = f"{numbers.listing(dropped)} is an index, and no feature"
+        yield f"Warning: {found}; `strict: true` in `data` leaves it out."
+    elif differs:
+        yield "Warning: some cells are misread; `strict: true` in `data` reads them as they show."
