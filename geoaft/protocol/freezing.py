@@ -62,7 +62,7 @@ def _unedited(frozen: Plan, plan: Plan) -> list[tuple[Setting, Setting]]:
     """The frozen setting and today's, of each regime whose task and options are the same."""
     shared = [name for name in plan.regimes if name in frozen.regimes]
     pairs = ((frozen.regimes[name].setting, plan.regimes[name].setting) for name in shared)
-    return [(a, b) for a, b in pairs if (a.task, a.options) == (b.task, b.options)]
+    return [(a, b) for a, b in pairs if (a.task, a.chosen()) == (b.task, b.chosen())]
 
 
 def freeze(path: Path, check: Callable[[Lock], None] = lambda _: None) -> Lock:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from geoaft.data.catalogue import CATALOGUE
 from geoaft.gates.statistics import failure_bound
+from geoaft.protocol.cell import Setting
 from geoaft.protocol.plan import Plan
 from geoaft.report import numbers, regimes
 from geoaft.report.summaries import Study
@@ -78,9 +79,18 @@ def data_credits(plan: Plan) -> Iterator[str]:
     entries = dict.fromkeys(CATALOGUE[name] for name in names if name in CATALOGUE)
     for entry in entries:
         yield f"{entry.title}, by {entry.credit}. {entry.citation}. Licence: {entry.licence}."
+    yield from dict.fromkeys(note for setting in settings for note in _of_data(setting))
     for name, digest in sorted(plan.hashes().items()):
         if name not in CATALOGUE:  # a model, a plug-in's data or the user's own
             yield f"{name}, frozen at {digest[:12]}."
+
+
+def _of_data(setting: Setting) -> Iterator[str]:
+    if columns := setting.data.columns:
+        yield f"The features of {setting.stem} are {numbers.listing(columns, 100)}."
+    if piloted := setting.data.piloted:
+        scored = numbers.count(piloted, "example")
+        yield f"Pilots scored {scored} of {setting.stem}, and test has none of them."
 
 
 def machines(study: Study) -> list[str]:

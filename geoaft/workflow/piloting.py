@@ -1,5 +1,6 @@
 """A pilot: the search alone, on validation data, and what it says of each gate's power."""
 
+import signal
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from multiprocessing import get_context
 import numpy as np
 
 from geoaft.errors import InputError
+from geoaft.gates.comparison import reach_of
 from geoaft.gates.power import Power, gate_power
 from geoaft.gates.statistics import Scores
 from geoaft.protocol.plan import GateKey, Plan
@@ -35,7 +37,8 @@ def pilot_cells(
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     # While one process passes a regime through its model, the others of that regime wait for it.
     surroundings = replace(surroundings, workers=workers if surroundings.device == "cpu" else 1)
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+    quiet = (signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker with no traceback
+    with ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, quiet) as pool:
         yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(surroundings)), strict=True)
 
 
@@ -58,8 +61,13 @@ def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKe
         power = None
         if examples or len(plan.protocol.seeds.search) > 1:
             level = plan.protocol.statistics.alpha / len(gates)
+            scores = (
+                np.array(piloted[pair].scores[str(gate.metric)]) for pair in gate.pairs(regime)
+            )
+            reach = reach_of(planned.metrics[str(gate.metric)], *scores)
+            reach = reach and reach * len(gate.regimes(regime))
             power = gate_power(
-                gate, [*differences], len(plan.protocol.seeds.final), examples, level
+                gate, [*differences], len(plan.protocol.seeds.final), examples, level, reach
             )
         forecasts[name, regime] = GateForecast(min(float(d.mean()) for d in differences), power)
     return forecasts

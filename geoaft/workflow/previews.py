@@ -22,6 +22,7 @@ from geoaft.store import layout
 from geoaft.surroundings import Device, Surroundings
 from geoaft.training.pilot import job_seconds, tasks_on_data
 from geoaft.workflow import data_notes, gpus, resources, terminal
+from geoaft.workflow.studies import project_of_file
 
 _TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
@@ -112,9 +113,8 @@ def _time_some_cells(plan: Plan, surroundings: Surroundings) -> Iterator[float]:
 def _surroundings(file: Path, device: Device) -> Iterator[Surroundings]:
     """Features go to the cache of the file's study folder, where its run will find them."""
     with under(file=file), TemporaryDirectory() as temporary:
-        home = file.resolve().parent
-        in_project = home.name == layout.PREREGISTRATIONS.name
-        cache = home.parent / layout.CACHE if in_project else Path(temporary)
+        project = project_of_file(file)
+        cache = Path(temporary) if project is None else project / layout.CACHE
         yield Surroundings(home=file.parent, cache=cache, device=device)
 
 

@@ -241,3 +241,9 @@ def test_a_pilots_power_is_near_the_simulated_rate_and_not_above_it(draw, exampl
     enough = gate_power(gate, [pilot - pilot.mean() + mean], power.seeds_needed, examples, 0.05)
     assert enough.at_registered_seeds >= 0.8
     assert gate_power(gate, [pilot - 0.02], 16, examples, 0.05).seeds_needed is None
+
+
+def test_a_pilot_that_saw_no_disagreement_does_not_promise_equivalence_on_a_small_test():
+    gate = Gate(kind="equivalence", regime="r", method="a", comparators=("b",), margin=0.02)
+    few, many = (gate_power(gate, [np.zeros((2, 30))], 5, n, 0.05, reach=1) for n in (40, 4000))
+    assert few.at_registered_seeds < 0.1 < 0.9 < many.at_registered_seeds

@@ -26,6 +26,7 @@ def awkward(tmp_path_factory):
     kinds = {"base": "base", NASTY: "geoaft", LONG: "lora", "[a]*\\b": "lora", "日本語": "mine"}
     task = {"task": "classification", "data": {"path": "<b>.csv"}, "layers": 1}
     task |= {"facts": {"hashes": {"<b>.csv": "0123456789abcdef"}, "overlaps": 3}}
+    task["facts"] |= {"columns": ["age", "<i>"], "piloted": 7}
     regimes = {
         "@a/../b": task
         | {"sweep": {"model": [None, f"org/{LONG}"], "precision": ["bf16", "int4"]}},

@@ -143,6 +143,8 @@ def test_limits_credits_and_studies_not_run_come_from_the_locks(awkward):
         "size is confounded with its pretraining",
         "cover the adapted layers and the head only",
         "3 in @a/../b",
+        "The features of @a/../b are age and <i>.",
+        "Pilots scored 7 examples",
         "For loss, lower is better",
         "WikiText-2",
         "<b>.csv, frozen at 0123456789ab",

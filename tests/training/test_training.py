@@ -71,7 +71,7 @@ def test_test_examples_change_nothing_but_test_scores(monkeypatch):
     clean = Trainer(cell("digits")).run()
     data = digits.load()
     features = data.inputs.copy()
-    features[Splits().divide(data).test] = np.random.default_rng(0).normal(size=64)
+    features[Splits().divide(data).test] = np.random.default_rng(0).normal(size=(539, 64))
     monkeypatch.setattr(digits, "load", lambda: replace(data, inputs=features))
     poisoned = Trainer(cell("digits")).run()
     assert [m for m in poisoned if m.split != "test"] == [m for m in clean if m.split != "test"]
