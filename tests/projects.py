@@ -11,6 +11,7 @@ import pandas as pd
 import yaml
 
 from benchmarks.common import REPOSITORY, copy_workflow
+from geoaft.gates.amendments import GATES
 from geoaft.gates.results import read_results, write_verdicts
 from geoaft.report.page import write_report
 from geoaft.store.metrics import read_store, write_store
@@ -65,6 +66,12 @@ def small_study(**changes):
 def gate(**changes):
     claim = {"kind": "superiority", "regime": "toy", "method": "geometry", "comparators": ["lora"]}
     return claim | {"margin": 0.05} | changes
+
+
+def touched(lock):
+    """The gates whose wording or cells differ between a lock's first revision and its last."""
+    first, last = lock.revisions[0], lock.current
+    return {key for key in last.gates() if GATES.terms(first, key) != GATES.terms(last, key)}
 
 
 def assert_same_bits(found, expected):

@@ -10,7 +10,6 @@ import torch
 from benchmarks.common import REPOSITORY
 from geoaft import GeometryResidual, plugins, registry
 from geoaft.errors import InputError
-from geoaft.gates.amendments import GATES
 from geoaft.gates.audit import audit
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
@@ -20,7 +19,7 @@ from geoaft.surroundings import Surroundings
 from geoaft.training.cell import Trainer
 from geoaft.workflow.piloting import pilot_cells
 from geoaft.workflow.studies import open_study
-from tests.projects import TOY, gate, small_study
+from tests.projects import TOY, gate, small_study, touched
 
 EXAMPLES = REPOSITORY / "examples/plugins"
 MINE = """\
@@ -93,8 +92,7 @@ def test_an_edited_plug_in_is_not_executed_until_an_amendment_shows_it(project):
         freeze(project.file)
     lock = amend(project.file, "a fix")
     assert [change.key for change in lock.current.changes] == [("plugins", "mine.py", "sha256")]
-    then, now = (GATES.terms(plan, ("wins", "toy")) for plan in lock.revisions)
-    assert then != now
+    assert touched(lock) == {("wins", "toy")}
     after = open_study("small").cell_records
     assert [pair for pair in after if after[pair] != before[pair]] == [("toy", "geometry")]
 

@@ -10,14 +10,13 @@ from geoaft import registry
 from geoaft.data import fetching
 from geoaft.data.catalogue import CATALOGUE
 from geoaft.errors import InputError
-from geoaft.gates.amendments import touched
 from geoaft.measures import DataFacts
 from geoaft.methods.lora import LoRA
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
 from geoaft.tasks.synthetic import Synthetic
 from geoaft.workflow.studies import open_study, preregistrations, select
-from tests.projects import TOY, gate, small_study
+from tests.projects import TOY, gate, small_study, touched
 
 
 def _with_needs(path):
