@@ -19,6 +19,8 @@ class LayerAdapter(nn.Module):
         super().__init__()
         self.name = site.name
         self.settings = config
+        self.enabled = True
+        """While it is False, the attention module computes what the base model's does."""
         self.heads = positions(config.placement.heads, site.heads, "heads", "heads per layer")
         self.term = config.method.term(len(self.heads), site.head_dim, generator)
         self.updates = nn.ModuleList()

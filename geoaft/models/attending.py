@@ -59,7 +59,7 @@ def attend(
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
     adapter = getattr(module, ADAPTER, None)
-    term = None if adapter is None else adapter.term
+    term = None if adapter is None or not adapter.enabled else adapter.term
     if geoaft_observer is not None:
         geoaft_observer(_translate(module, query, key, value, attention_mask, **kwargs))
     if term is None and not geoaft_weights:

@@ -72,7 +72,7 @@ def _before_attention(
         )
     if (adapter := getattr(module, ADAPTER, None)) is not None:
         for update in adapter.updates:
-            update.follow(module)
+            update.follow(module if adapter.enabled else None)
         if module.training and torch.is_grad_enabled():
             _warn_if_frozen(adapter)
     if kwargs.get("output_attentions") or shared._attn_implementation == "eager":

@@ -18,14 +18,19 @@ class ProjectionUpdate(nn.Module):
         self.register_buffer("slots", torch.tensor(slots), persistent=False)
         self._hooked: tuple[nn.Module, RemovableHandle] | None = None
 
-    def follow(self, attention: nn.Module) -> None:
-        """Hook the layer that is the projection now: wrapping, merging or quantising swaps it."""
-        projection = getattr(attention, self.attribute)
+    def follow(self, attention: nn.Module | None) -> None:
+        """Hook the layer that is the projection now: wrapping, merging or quantising swaps it.
+
+        With None, hook nothing.
+        """
+        projection = None if attention is None else getattr(attention, self.attribute)
         if self._hooked is not None:
             if self._hooked[0] is projection:
                 return
             self._hooked[1].remove()
-        self._hooked = projection, projection.register_forward_hook(self._add)
+        self._hooked = None
+        if projection is not None:
+            self._hooked = projection, projection.register_forward_hook(self._add)
 
     def _add(self, projection: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         x = inputs[0].to(next(self.update.parameters()).dtype)

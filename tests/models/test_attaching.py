@@ -11,6 +11,7 @@ import transformers as hf
 import geoaft
 from geoaft import GeoAFTConfig
 from geoaft.errors import InputError
+from geoaft.models.adapter import adapters
 from tests.models import tiny
 from tests.models.tiny import adapter_parameters, assert_differ, assert_same, inputs, tokens
 
@@ -44,6 +45,16 @@ def test_a_seed_or_a_generator_decides_the_start():
 
     assert torch.equal(start(5), start(torch.Generator().manual_seed(5)))
     assert_differ(start(5), start(6))
+
+
+def test_an_adapter_that_is_not_enabled_gives_the_base_models_bits():
+    model, base = tiny.trained(tiny.build("gpt2"), lora_rank=2), tiny.build("gpt2")
+    batch = inputs(model)
+    trained = tokens(model, batch)
+    for enabled, expected in ((False, tokens(base, batch)), (True, trained)):
+        for adapter in adapters(model):
+            adapter.enabled = enabled
+        assert torch.equal(tokens(model, batch), expected)
 
 
 def test_a_model_that_shares_the_config_is_untouched():
