@@ -1,6 +1,6 @@
 """Attention with a score term, by the fastest path that is right for its form."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from geoaft.geometry.compiling import widen
 from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
+from geoaft.geometry.heads import centre
 from geoaft.geometry.support import Support
 from geoaft.geometry.term import ScoreTerm, full_precision
 from geoaft.kernels.context import Context
@@ -16,6 +17,14 @@ from geoaft.kernels.dispatch import lp_attention_for
 
 _BLOCK_PAIRS = 2**21
 """The general path holds the scores of this many query-key pairs at once, over all heads."""
+
+
+@dataclass(frozen=True)
+class _Context(Context):
+    """With what only the general path can do."""
+
+    softcap: float | None = None
+    sinks: Tensor | None = None
 
 
 def attention(
@@ -29,23 +38,34 @@ def attention(
     scale: float | None = None,
     bias: Tensor | None = None,
     dropout: float = 0.0,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     """softmax(scale · q·k + bias + residual) · v, for (batch, heads, tokens, ·) tensors.
 
     `mask` is boolean, True where a query may attend; it and `bias` broadcast to (batch, heads,
     queries, keys). With `is_causal`, query i also sees no key after the i-th, as in PyTorch. A
     query with no valid key gives zeros. `scale` is 1/√head_dim by default.
+
+    `softcap` bounds scale · q·k alone, by `soft_capped`. `sinks` is a score per head that joins
+    each row's softmax and has no value; the residual is centred over each query's valid keys.
     """
-    context = _context(q, k, mask, is_causal, scale, bias, dropout)
+    context = _context(q, k, mask, is_causal, scale, bias, dropout, softcap, sinks)
     if v.shape[:3] != k.shape[:3]:
         raise ValueError(
             f"v must have k's batch, heads and tokens: {tuple(v.shape)}, {tuple(k.shape)}"
         )
     with full_precision(q, k) as (wide_q, wide_k):
         form = residual.form(wide_q, wide_k, Support(mask, is_causal))
+        is_plain = softcap is None and sinks is None
         if isinstance(form, Bilinear):
-            return _by_sdpa(q, k, v, form, context)
-        if isinstance(form, Norm) and (fused := lp_attention_for(q, v, context)):
+            if is_plain:
+                return _by_sdpa(q, k, v, form, context)
+            form = _as_pairwise(form, wide_q, wide_k)
+        # The kernels cannot train a bias, and draw their own dropout. A reentrant checkpoint's two
+        # passes must draw alike, and only the second knows whether the bias needs a gradient.
+        can_fuse = is_plain and not (dropout and bias is not None)
+        if isinstance(form, Norm) and can_fuse and (fused := lp_attention_for(q, v, context)):
             points = form.maps if form.maps and q.is_cpu else form.points()
             return fused(q, k, v, *points, form.p, form.weight, context)
         return _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context).to(q.dtype)
@@ -60,13 +80,20 @@ def attention_weights(
     *,
     scale: float | None = None,
     bias: Tensor | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     """The (batch, heads, queries, keys) weights that `attention` averages the values with."""
-    context = _context(q, k, mask, is_causal, scale, bias, 0.0)
+    context = _context(q, k, mask, is_causal, scale, bias, 0.0, softcap, sinks)
     with full_precision(q, k) as (wide_q, wide_k):
         return _weights(
             wide_q, wide_k, residual.form(wide_q, wide_k, Support(mask, is_causal)), context, 0
         ).to(q.dtype)
+
+
+def soft_capped(scores: Tensor, cap: float | None) -> Tensor:
+    """cap · tanh(scores / cap)."""
+    return scores if cap is None else cap * (scores / cap).tanh()
 
 
 def _context(
@@ -77,7 +104,9 @@ def _context(
     scale: float | None,
     bias: Tensor | None,
     dropout: float,
-) -> Context:
+    softcap: float | None,
+    sinks: Tensor | None,
+) -> _Context:
     if q.dim() != 4 or k.dim() != 4 or q.shape[:2] != k.shape[:2] or q.shape[3] != k.shape[3]:
         raise ValueError(
             "q and k must be (batch, heads, tokens, head_dim), equal except in tokens; "
@@ -85,13 +114,19 @@ def _context(
         )
     if not 0 <= dropout < 1:
         raise ValueError(f"dropout must be in [0, 1); got {dropout}")
+    if softcap is not None and not softcap > 0:
+        raise ValueError(f"softcap must be positive; got {softcap}")
+    if sinks is not None and sinks.shape != q.shape[1:2]:
+        raise ValueError(f"sinks must hold one score per head; got shape {tuple(sinks.shape)}")
     shape = (*q.shape[:3], k.shape[2])
-    return Context(
+    return _Context(
         q.shape[-1] ** -0.5 if scale is None else scale,
         _four_axes("mask", mask, shape),
         _four_axes("bias", bias, shape),
         is_causal,
         dropout,
+        softcap,
+        sinks,
     )
 
 
@@ -119,19 +154,33 @@ def _visible(context: Context, q: Tensor, k: Tensor, first: int) -> Tensor | Non
     return causal if mask is None else mask & causal
 
 
-def _weights(q: Tensor, k: Tensor, form: Form, context: Context, first: int) -> Tensor:
-    scores = (q * context.scale) @ k.mT + form.scores()
-    if (bias := _rows(context.bias, first, q.shape[2])) is not None:
+def _weights(q: Tensor, k: Tensor, form: Form, context: _Context, first: int) -> Tensor:
+    scores, term = soft_capped((q * context.scale) @ k.mT, context.softcap), form.scores()
+    bias, mask = _rows(context.bias, first, q.shape[2]), _visible(context, q, k, first)
+    if context.sinks is not None:  # a form's constant per row would move weight to or from the sink
+        term = centre(term.expand_as(scores), mask)
+    scores = scores + term
+    if bias is not None:
         scores = scores + bias
-    if (mask := _visible(context, q, k, first)) is not None:
+    if mask is not None:
         scores = scores.where(mask, -torch.inf)
+    if context.sinks is not None:
+        sinks = context.sinks.to(scores.dtype).view(-1, 1, 1).expand(*scores.shape[:3], 1)
+        return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1]
     if mask is None and bias is None:
         return scores.softmax(-1)
     empty = scores.detach().amax(-1, keepdim=True) == -torch.inf
     return scores.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)
 
 
-def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: Context) -> Tensor:
+def _as_pairwise(form: Bilinear, q: Tensor, k: Tensor) -> Pairwise:
+    def scores(u: Tensor, _: Tensor) -> Tensor:
+        return (form if form.u is None else replace(form, u=u)).scores()
+
+    return Pairwise(q if form.u is None else form.u, k, q.new_ones(q.shape[1]), scores)
+
+
+def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: _Context) -> Tensor:
     """Any form, a block of queries at a time. The backward pass recomputes each block."""
 
     def block(first: int, q: Tensor, u: Tensor) -> Tensor:

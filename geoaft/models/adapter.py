@@ -22,17 +22,26 @@ class LayerAdapter(nn.Module):
         self.enabled = True
         """While it is False, the attention module computes what the base model's does."""
         self.heads = positions(config.placement.heads, site.heads, "heads", "heads per layer")
+        self.shape = site.heads, site.head_dim
         self.term = config.method.term(len(self.heads), site.head_dim, generator)
         self.updates = nn.ModuleList()
         group = site.heads // site.key_heads
         key_heads = sorted({head // group for head in self.heads})
-        for projection, heads in zip(site.query_key, (self.heads, key_heads), strict=True):
-            update = config.method.update(site.width, len(heads) * site.head_dim, generator)
-            if update is not None:
-                slots = [projection.slot(head, site.heads) for head in heads]
-                self.updates.append(
-                    ProjectionUpdate(update, projection.attribute, slots, site.head_dim)
+        for part, heads in enumerate((self.heads, key_heads)):
+            projection = site.query_key and site.query_key[part]
+            inputs = projection.inputs if projection else site.width
+            update = config.method.update(inputs, len(heads) * site.head_dim, generator)
+            if update is None:
+                continue
+            if not projection:
+                raise InputError(
+                    f"the layout of Q and K in {type(site.module).__name__} is not known, so they "
+                    "cannot be updated by `lora`, `full_qk` or `lora_rank`; use a score term alone"
                 )
+            slots = [projection.slots[head] for head in heads]
+            self.updates.append(
+                ProjectionUpdate(update, projection.attribute, slots, site.head_dim)
+            )
         if self.updates and len(key_heads) * group != len(self.heads):
             raise InputError(
                 f"each {group} consecutive heads share their keys, so an update to K changes them "

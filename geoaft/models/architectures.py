@@ -1,74 +1,46 @@
-"""What differs between the supported architectures: names, and how Q and K are laid out."""
+"""What cannot be discovered about an architecture: its words for things, and fused layouts."""
 
-from dataclasses import dataclass
+HEAD_DIM = ("qk_head_dim", "head_dim", "attention_head_size", "head_size", "key_value_proj_dim")
+"""An attention module's attributes that may hold the width of a head's queries and keys."""
 
+HEADS = ("num_heads", "num_attention_heads", "n_heads")
+"""Its attributes, or its config's, that may hold the number of query heads."""
 
-@dataclass(frozen=True)
-class Projection:
-    """The linear layer that yields Q or K. Its output is a row of slots, each one head wide."""
+SEPARATE = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("query", "key", "value"),
+    ("q", "k", "v"),
+    ("q_lin", "k_lin", "v_lin"),
+    ("linear_q", "linear_k", "linear_v"),
+    ("Wq", "Wk", "Wv"),
+)
+"""The names of separate Q, K and V layers."""
 
-    attribute: str
-    part: int = 0
-    """Its place in a fused layer."""
-    interleaved: bool = False
-    """Whether the slots run q k v q k v …, as against q q … k k … v v."""
-
-    def slot(self, head: int, heads: int) -> int:
-        return 3 * head + self.part if self.interleaved else self.part * heads + head
-
-
-@dataclass(frozen=True)
-class Architecture:
-    classes: tuple[str, ...]
-    """The modules that call transformers' attention interface."""
-    head_dim: str
-    """Their attribute that holds a head's width."""
-    query_key: tuple[Projection, Projection]
-    cross_query_key: tuple[Projection, Projection] | None = None
-    """For cross-attention, where that differs."""
-
-
-def _separate(query: str, key: str) -> tuple[Projection, Projection]:
-    return Projection(query), Projection(key)
-
-
-def _fused(attribute: str, interleaved: bool) -> tuple[Projection, Projection]:
-    return Projection(attribute, 0, interleaved), Projection(attribute, 1, interleaved)
-
-
-ARCHITECTURES = {
-    "bert": Architecture(
-        ("BertSelfAttention", "BertCrossAttention"),
-        "attention_head_size",
-        _separate("query", "key"),
-    ),
-    "dinov2": Architecture(("Dinov2Attention",), "head_dim", _separate("q_proj", "k_proj")),
-    "distilbert": Architecture(
-        ("DistilBertSelfAttention",), "attention_head_size", _separate("q_lin", "k_lin")
-    ),
-    "gpt2": Architecture(
-        ("GPT2Attention",),
-        "head_dim",
-        _fused("c_attn", interleaved=False),
-        _separate("q_attn", "c_attn"),
-    ),
-    "gpt_neox": Architecture(
-        ("GPTNeoXAttention",), "head_size", _fused("query_key_value", interleaved=True)
-    ),
-    "ijepa": Architecture(("IJepaAttention",), "head_dim", _separate("q_proj", "k_proj")),
-    "llama": Architecture(("LlamaAttention",), "head_dim", _separate("q_proj", "k_proj")),
-    "roberta": Architecture(
-        ("RobertaSelfAttention", "RobertaCrossAttention"),
-        "attention_head_size",
-        _separate("query", "key"),
-    ),
-    "t5": Architecture(("T5Attention",), "key_value_proj_dim", _separate("q", "k")),
-    "vit": Architecture(("ViTAttention",), "head_dim", _separate("q_proj", "k_proj")),
+FUSED = {
+    "DbrxAttention": "Wqkv",
+    "GPT2Attention": "c_attn",
+    "ModernBertAttention": "Wqkv",
+    "Phi3Attention": "qkv_proj",
 }
-"""By `config.model_type`."""
+"""By class, the one layer whose heads run q q … k k … v v."""
 
-CROSS_ATTENTION = {"crossattention", "EncDecAttention"}
-"""A module with one of these in its path is cross-attention."""
+INTERLEAVED = {"GPTNeoXAttention": "query_key_value", "PersimmonAttention": "query_key_value"}
+"""By class, the one layer whose heads run q k v q k v …."""
+
+FUSED_CROSS = {"GPT2Attention": ("q_attn", "c_attn")}
+"""By class, cross-attention's Q layer, and the one whose heads run k k … v v."""
+
+CROSS_ATTENTION = ("crossatt", "encdecatt", "encoderattn", "encoderdecoderatt")
+"""Cross-attention has one of these in its path or class, ignoring case and underscores."""
+
+CAUSAL_TOWERS = {
+    "aimv2_text_model",
+    "clip_text_model",
+    "clipseg_text_model",
+    "doge",
+    "metaclip_2_text_model",
+}
+"""Model types whose attention modules are causal and do not say so."""
 
 TASK_HEADS = ("classification_head", "classifier", "pre_classifier", "qa_outputs", "score")
 """Top-level modules that start untrained on a new task."""

@@ -46,7 +46,7 @@ def attach(
     with all_or_nothing(model):
         if not peft_adapters(model):
             model.requires_grad_(False)
-        for site in choose_sites(sites, config.placement):
+        for site in choose_sites(inner, sites, config.placement):
             device = next(site.module.parameters()).device
             adapter = LayerAdapter(site, config, generator).to(device, inner.dtype)
             site.module.add_module(ADAPTER, adapter.train(site.module.training))

@@ -1,6 +1,7 @@
 """The function that transformers' attention interface calls in an adapted model."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,17 @@ import torch
 from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from geoaft.geometry.attention import attention, attention_weights
+from geoaft.errors import InputError
+from geoaft.geometry.attention import attention, attention_weights, soft_capped
 from geoaft.geometry.forms import Bilinear, Form
+from geoaft.geometry.heads import pair_dot
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm
+from geoaft.models.interface import eager_attention
 from geoaft.models.unwrapping import ADAPTER
+
+_FOR_OTHER_KERNELS = {"sliding_window", "position_ids", "deterministic", "output_attentions"}
+"""Only flash attention reads these. For `sdpa` and `eager`, windows and packing are in the mask."""
 
 
 @dataclass(frozen=True)
@@ -27,24 +34,52 @@ class Call:
     is_causal: bool
     scale: float | None
     dropout: float
+    softcap: float | None
+    sinks: Tensor | None
 
     def only(self, heads: list[int]) -> "Call":
         if len(heads) == self.q.shape[1]:
             return self
         tensors = {name: getattr(self, name) for name in ("q", "k", "v", "mask", "bias")}
         per_head = {name: t for name, t in tensors.items() if t is not None and t.shape[1] > 1}
-        return replace(self, **{name: t[:, heads] for name, t in per_head.items()})
+        sinks = None if self.sinks is None else self.sinks[heads]
+        return replace(self, sinks=sinks, **{name: t[:, heads] for name, t in per_head.items()})
+
+    def offset(self) -> Tensor | None:
+        """The model's own scores less scale · q·k: its bias, and what a soft cap takes off."""
+        if self.softcap is None:
+            return self.bias
+        scores = pair_dot(self.q.float(), self.k.float()) * (self.scale or self.q.shape[3] ** -0.5)
+        change = soft_capped(scores, self.softcap) - scores
+        return change if self.bias is None else change + self.bias
 
     def run(self, term: ScoreTerm, with_weights: bool) -> tuple[Tensor, ...]:
         """The output as (batch, heads, queries, width), then the weights if they are wanted."""
         q, k, v, rules = self.q, self.k, self.v, (term, self.mask, self.is_causal)
+        options = {name: getattr(self, name) for name in ("scale", "bias", "softcap", "sinks")}
         if not with_weights:
-            return (
-                attention(q, k, v, *rules, scale=self.scale, bias=self.bias, dropout=self.dropout),
-            )
-        weights = attention_weights(q, k, *rules, scale=self.scale, bias=self.bias)
+            return (attention(q, k, v, *rules, dropout=self.dropout, **options),)
+        weights = attention_weights(q, k, *rules, **options)
         weights = nn.functional.dropout(weights.to(v.dtype), self.dropout)
         return weights @ v, weights
+
+
+class _Current(threading.local):
+    """What this thread's running attention module is asked for.
+
+    Arguments cannot carry it, as some modules pass none of theirs on to the interface.
+    """
+
+    is_eager = False
+    with_weights = False
+    passed_on: Collection[str] = ()
+    """The arguments that the module was given and does not read."""
+    reached = False
+    """Whether the module has called `attend`."""
+    observer: Callable[[nn.Module, Call], None] | None = None
+
+
+current = _Current()
 
 
 def attend(
@@ -53,24 +88,45 @@ def attend(
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
-    *,
-    geoaft_weights: bool = False,
-    geoaft_observer: Callable[[Call], None] | None = None,
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
+    current.reached = True
+    given = (module, query, key, value, attention_mask)
     adapter = getattr(module, ADAPTER, None)
-    term = None if adapter is None or not adapter.enabled else adapter.term
-    if geoaft_observer is not None:
-        geoaft_observer(_translate(module, query, key, value, attention_mask, **kwargs))
-    if term is None and not geoaft_weights:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)
+    if adapter is not None and not adapter.enabled:
+        adapter = None
+    if adapter is not None and (query.dim() != 4 or query.shape[1::2] != adapter.shape):
+        raise InputError(
+            f"{type(module).__name__} is unsupported: its queries do not have the number and "
+            "width of heads that it states"
+        )
+    term, with_weights = adapter and adapter.term, current.with_weights or current.is_eager
+    # Also where the model's own function then runs: the module may have changed its arguments on
+    # seeing an implementation that is neither `sdpa` nor `eager`.
+    _check_arguments(module, kwargs)
+    if current.observer is not None:
+        current.observer(module, _translate(*given, **kwargs))
+    if term is None:
+        eager = eager_attention(type(module)) if current.is_eager else None
+        if own := eager or (None if with_weights else sdpa_attention_forward):
+            return own(*given, **kwargs)
 
-    call = _translate(module, query, key, value, attention_mask, **kwargs)
+    call = _translate(*given, **kwargs)
     if adapter is None or term is None or len(adapter.heads) == query.shape[1]:
-        results = call.run(_NO_TERM if term is None else term, geoaft_weights)
+        results = call.run(_NO_TERM if term is None else term, with_weights)
     else:
-        results = _on_some_heads(call, term, adapter.heads, geoaft_weights)
-    return results[0].transpose(1, 2).contiguous(), results[1] if geoaft_weights else None
+        results = _on_some_heads(call, term, adapter.heads, with_weights)
+    return results[0].transpose(1, 2).contiguous(), results[1] if with_weights else None
+
+
+def _check_arguments(module: nn.Module, arguments: dict[str, Any]) -> None:
+    """What the module only passes on is for other parts of the model, such as its loss."""
+    for name, value in arguments.items():
+        if not (value is None or name in _UNDERSTOOD or name in current.passed_on):
+            raise InputError(
+                f"{type(module).__name__} is unsupported: it passes `{name}` to its attention, "
+                "which an adapter does not understand"
+            )
 
 
 def _translate(
@@ -79,23 +135,31 @@ def _translate(
     k: Tensor,
     v: Tensor,
     mask: Tensor | None,
+    *,
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
     position_bias: Tensor | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **_: Any,
 ) -> Call:
     if (group := q.shape[1] // k.shape[1]) > 1:
         k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
-    # Causality is implied only where there is no mask. A lone query is the newest token of a
-    # cached sequence, and sees every key.
-    is_causal = module.is_causal if is_causal is None else is_causal
-    is_causal = bool(is_causal and mask is None and q.shape[2] > 1)
-    bias = position_bias
+    if len(q) < len(k):  # learned queries serve every example
+        q = q.expand(len(k), -1, -1, -1)
+    # Only `sdpa` implies causality, and only where there is no mask. A lone query is the newest
+    # token of a cached sequence, and sees every key.
+    is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    is_causal = bool(is_causal and mask is None and q.shape[2] > 1 and not current.is_eager)
+    mask, bias = (t if t is None else t[(None,) * (4 - t.dim())] for t in (mask, position_bias))
     if mask is not None and mask.is_floating_point():
         additive, mask = mask, mask > torch.finfo(mask.dtype).min
         bias = additive.where(mask, 0) if bias is None else bias + additive.where(mask, 0)
-    return Call(q, k, v, mask, bias, is_causal, scaling, dropout)
+    return Call(q, k, v, mask, bias, is_causal, scaling, dropout, softcap, s_aux)
+
+
+_UNDERSTOOD = {*_translate.__kwdefaults__, *_FOR_OTHER_KERNELS}  # type: ignore[misc]
 
 
 def _on_some_heads(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +14,9 @@ from transformers.pytorch_utils import Conv1D
 from geoaft.errors import InputError
 from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.models.checkpoint import Checkpoint
+from geoaft.models.cutting import sharing_weights, top_layers, watch_entry
+from geoaft.models.probing import can_pack, image_options, output_layer
 from geoaft.models.quantising import Precision, round_weights, store
-from geoaft.models.sites import find_sites
 
 
 class Backbone:
@@ -32,6 +32,7 @@ class Backbone:
     ) -> None:
         self.workers = workers
         self._cut_copies: dict[int, Any] = {}
+        self._packs: dict[int, bool] = {}
         self.checkpoint, self.precision, self.device = checkpoint, precision, device
         self.auto: Any = hf.AutoModelForCausalLM if with_vocabulary else hf.AutoModel
 
@@ -40,6 +41,11 @@ class Backbone:
         config = self._read(hf.AutoConfig.from_pretrained, trust_remote_code=False)
         if config.is_encoder_decoder:
             raise InputError("a study takes an encoder or a decoder, not both", "model")
+        if not hasattr(config, "hidden_size"):
+            raise InputError(
+                "a study takes one encoder or decoder; save one of this model's towers in a folder",
+                "model",
+            )
         return config
 
     @cached_property
@@ -50,6 +56,10 @@ class Backbone:
     def image_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = self._read(hf.ImageProcessingMixin.get_image_processor_dict)[0]
         return settings
+
+    @property
+    def image_options(self) -> dict[str, bool]:
+        return image_options(self.blank)
 
     @cached_property
     def blank(self) -> Any:
@@ -62,10 +72,18 @@ class Backbone:
     def is_causal(self) -> bool:
         return any(getattr(module, "is_causal", False) for module in self.blank.modules())
 
-    @cached_property
+    @property
+    def most_tokens(self) -> float:
+        """RoBERTa and its kin number their positions from just after the padding token's id."""
+        positions = getattr(getattr(self.blank, "embeddings", None), "position_embeddings", None)
+        padding = getattr(positions, "padding_idx", None)
+        most: float = getattr(self.config, "max_position_embeddings", None) or torch.inf
+        return most if padding is None else most - padding - 1
+
+    @property
     def vocabulary(self) -> FrozenProduct:
-        """The (tokens, width) output embedding."""
-        return FrozenProduct(self._loaded[1])
+        """From the last states to the logits."""
+        return self._loaded[1]
 
     @property
     def nbytes(self) -> int:
@@ -85,45 +103,40 @@ class Backbone:
 
     def upper(self, layers: int, blank: bool = False) -> Any:
         """A new model of the top layers. Its main input is the states that `lower` gives."""
-        whole = self.blank if blank else self._loaded[0]
-        unused = [*_blocks(whole)[:-layers], whole.get_input_embeddings()]
-        if whole.main_input_name == "pixel_values":
-            unused.pop()  # it is small, and some models ask it for their dtype
-        model = deepcopy(whole, {id(module): nn.Identity() for module in unused})
-        del _blocks(model)[:-layers]
-        model.config.num_hidden_layers = layers
-        if hasattr(model, "embeddings"):
-            model.embeddings.forward = _given
-        if hasattr(model, "wpe"):
-            model.wpe.weight.zero_()  # the states already hold GPT-2's positions
-        return model
+        if blank:
+            return top_layers(self.blank, layers, packs=False)
+        if layers not in self._packs:
+            self._packs[layers] = can_pack(self._loaded[0], layers)
+        return top_layers(self._loaded[0], layers, self._packs[layers])
 
     def _cut(self, layers: int) -> Any:
-        """A copy that shares the weights. A model that has run can no longer be copied."""
         if layers not in self._cut_copies:
-            whole = self._loaded[0]
-            model = deepcopy(whole, {id(parameter): parameter for parameter in whole.parameters()})
+            model = sharing_weights(self._loaded[0])
             if layers:
-                _blocks(model)[-layers].register_forward_pre_hook(_stop)
+                watch_entry(model, layers, _stop)
             self._cut_copies = {layers: model}
         return self._cut_copies[layers]
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Tensor, int]:
+    def _loaded(self) -> tuple[Any, FrozenProduct, int]:
         options = {"config": self.config, "dtype": torch.float32}
         model, report = self._read(
             self.auto.from_pretrained, output_loading_info=True, trust_remote_code=False, **options
         )
         if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
             raise InputError(f"its weights lack {missing[0]}, which would be random", "model")
+        output = model.get_output_embeddings() if self.auto is hf.AutoModelForCausalLM else None
+        scale, bias = (1.0, None) if output is None else output_layer(model)
         base = _with_frozen_layers(model.base_model)
-        nbytes, vocabulary = round_weights(base, self.precision), torch.empty(0)
-        if (output := model.get_output_embeddings()) is not None:
-            vocabulary = output.weight.data
+        nbytes, weight = round_weights(base, self.precision), torch.empty(0)
+        if output is not None:
+            weight = output.weight.data
             if output.weight is not base.get_input_embeddings().weight:
-                vocabulary, own = store(vocabulary, "fp32" if self.precision == "fp32" else "bf16")
+                weight, own = store(weight, "fp32" if self.precision == "fp32" else "bf16")
                 nbytes += own
-        return base.to(self.device), vocabulary.to(self.device), nbytes
+        weight = (weight if scale == 1 else scale * weight).to(self.device)
+        vocabulary = FrozenProduct(weight, None if bias is None else bias.to(self.device))
+        return base.to(self.device), vocabulary, nbytes
 
     def _read(self, reader: Any, **options: Any) -> Any:
         try:
@@ -139,16 +152,8 @@ class _Reached(Exception):
     pass
 
 
-def _stop(block: nn.Module, inputs: tuple[Any, ...]) -> None:
-    raise _Reached(inputs[0])
-
-
-def _given(*inputs: Any, inputs_embeds: Tensor | None = None, **_: Any) -> Any:
-    return next(each for each in (inputs_embeds, *inputs) if each is not None)
-
-
-def _blocks(model: Any) -> Any:
-    return model.get_submodule(find_sites(model)[0].block.rpartition(".")[0])
+def _stop(states: Tensor) -> None:
+    raise _Reached(states)
 
 
 def _with_frozen_layers(model: Any) -> Any:

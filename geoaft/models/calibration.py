@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from geoaft.errors import InputError
 from geoaft.models.adapter import adapters
-from geoaft.models.attending import Call
+from geoaft.models.attending import Call, current
 from geoaft.models.sites import Site
 from geoaft.models.unwrapping import ADAPTER, pretrained
 
@@ -23,7 +22,7 @@ Visit = Callable[[Any, Call, Tensor], None]
 
 def calibrate(model: nn.Module, sites: list[Site], batch: Mapping[str, Any]) -> None:
     def visit(term: Any, call: Call, pairs: Tensor) -> None:
-        term.calibrate(call.q, call.k, pairs, scale=call.scale, bias=call.bias)
+        term.calibrate(call.q, call.k, pairs, scale=call.scale, bias=call.offset())
 
     visit_terms(model, sites, batch, visit)
 
@@ -37,20 +36,19 @@ def visit_terms(
             "expected the model's keyword arguments, such as a tokenizer's output or "
             f"{{'pixel_values': images}}; got {type(batch).__name__}"
         )
-    observer = _Observer({a.name for a in adapters(model) if a.term is not None}, visit)
+    observer = _Observer(sites, {a.name for a in adapters(model) if a.term is not None}, visit)
     if not observer.waiting:
         return
     with ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
-        for site in sites:
-            hook = partial(observer.join_call, site)
-            stack.enter_context(site.module.register_forward_pre_hook(hook, with_kwargs=True))
+        current.observer = observer
+        stack.callback(setattr, current, "observer", None)
         for module in model.modules():
             stack.callback(setattr, module, "training", module.training)
         model.eval()(**_inputs(model, batch))
     if observer.waiting:
         raise InputError(
             f"the batch never reached {', '.join(sorted(observer.waiting))}; "
-            "add the inputs that they need, or leave them out with `attention`"
+            "add the inputs that they need, or leave them out with `attention` or `towers`"
         )
 
 
@@ -65,27 +63,26 @@ def _inputs(model: nn.Module, batch: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Observer:
-    def __init__(self, waiting: set[str], visit: Visit) -> None:
+    def __init__(self, sites: list[Site], waiting: set[str], visit: Visit) -> None:
+        self.sites = {site.module: site for site in sites}
         self.waiting, self.visit = waiting, visit
-        self.real_queries = torch.tensor(True)
+        self.real_queries: dict[tuple[int, int], Tensor] = {}
+        """By batch size and number of queries."""
 
-    def join_call(
-        self, site: Site, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return args, {**kwargs, "geoaft_observer": partial(self._observe, site)}
-
-    def _observe(self, site: Site, call: Call) -> None:
+    def __call__(self, module: nn.Module, call: Call) -> None:
         # Masks hide padded keys, not padded queries. A token is real if it may see itself, and
         # cross-attention has the queries of the self-attention just before it.
-        if site.role != "cross":
-            earlier = call.k.shape[2] - call.q.shape[2]
+        site, queries = self.sites[module], (len(call.q), call.q.shape[2])
+        if site.role != "cross" and (earlier := call.k.shape[2] - call.q.shape[2]) >= 0:
             itself = _visible(call).diagonal(earlier, -2, -1)
-            self.real_queries = itself.any(1, keepdim=True).unsqueeze(-1)
+            if not itself.any():  # the extra keys come last, as in a static cache
+                itself = _visible(call).diagonal(0, -2, -1)
+            self.real_queries = {queries: itself.any(1, keepdim=True).unsqueeze(-1)}
         if site.name not in self.waiting:
             return
         adapter = getattr(site.module, ADAPTER)
         call = call.only(adapter.heads)
-        pairs = _visible(call) & self.real_queries
+        pairs = _visible(call) & self.real_queries.get(queries, True)
         if not (pairs.sum(-1) > 1).any():
             raise InputError("the batch has no sequence of two or more real tokens; add one")
         self.visit(adapter.term, call, pairs)

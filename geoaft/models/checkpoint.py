@@ -45,9 +45,20 @@ def _file_hash(path: Path, modified: int) -> str:
 @cache
 def _commit(name: str, revision: str) -> str:
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision or None)).parent.name
+    except GatedRepoError:
+        raise InputError(
+            f"{name!r} is gated; ask for access on its page on the Hub, then log in with "
+            "`hf auth login` or set HF_TOKEN"
+        ) from None
+    except RepositoryNotFoundError:
+        raise InputError(
+            f"{name!r} is no folder beside this file, and the Hub did not give it: there is no "
+            "such model, or it is private; check the name, or log in with `hf auth login`"
+        ) from None
     except (OSError, ValueError) as error:
         raise InputError(
             f"{name!r} is no folder beside this file, and the Hub did not give it: "

@@ -21,10 +21,12 @@ class Placement(Options):
     """Where a method goes. None means everywhere."""
 
     layers: Annotated[tuple[StrictInt, ...], _SOME] | None = None
-    """Counted from 0 within the encoder and within the decoder; −1 is the last."""
+    """Counted from 0 within each tower's encoder and decoder; −1 is the last."""
     heads: Annotated[tuple[StrictInt, ...], _SOME] | None = None
     """Query heads, the same in every chosen layer."""
     attention: Annotated[tuple[Role, ...], _SOME] | None = None
+    towers: Annotated[tuple[str, ...], _SOME] | None = None
+    """The parts of a model that has several, by their model types, such as `clip_text_model`."""
     modules_to_save: tuple[str, ...] | None = None
     """Modules of the model that are trained and saved whole. None means its task head, if any."""
 

@@ -12,9 +12,12 @@ from typing import Any
 
 import torch
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from geoaft.errors import InputError
-from geoaft.models.attending import attend
+from geoaft.models.adapter import adapters
+from geoaft.models.attending import attend, current
+from geoaft.models.interface import named_arguments
 from geoaft.models.sites import Site
 from geoaft.models.unwrapping import ADAPTER
 
@@ -26,8 +29,10 @@ def route(model: PreTrainedModel, sites: list[Site]) -> None:
     """Every site is routed, adapted or not, so that all of them can return their weights."""
     for site in sites:
         _route_module(site.module)
-    for block in {site.block for site in sites if hasattr(site.module, ADAPTER)}:
-        model.get_submodule(block).register_forward_pre_hook(_before_block)
+    for block in model.modules():
+        if isinstance(block, GradientCheckpointingLayer) and (inside := adapters(block)):
+            shares = getattr(inside[0].settings.method, "share_layers", False)
+            block.register_forward_pre_hook(_before_sharing_block if shares else _before_block)
     model.base_model.register_forward_pre_hook(_before_model, with_kwargs=True)
 
 
@@ -35,15 +40,16 @@ def _route_module(module: Any) -> None:
     shared = module.config
     _check_masks(shared)
     module.config = copy.copy(shared)
-    module.config._attn_implementation = _NAME
+    module.config._attn_implementation = {"": _NAME}  # a plain name would reach its sub-configs
     module.register_forward_pre_hook(partial(_before_attention, shared), with_kwargs=True)
+    module.register_forward_hook(_after_attention)
 
 
 def _check_masks(shared: PreTrainedConfig) -> None:
-    if shared._attn_implementation not in ("sdpa", "eager"):
+    if shared._attn_implementation not in ("sdpa", "eager", None):
         raise InputError(
             f"an adapter cannot read the masks of {shared._attn_implementation!r} attention; "
-            "call model.set_attn_implementation('sdpa')"
+            "call model.set_attn_implementation('sdpa'), or 'eager'"
         )
 
 
@@ -56,14 +62,24 @@ def _before_model(
 
 def _before_block(block: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """A reentrant checkpoint trains nothing in a block whose inputs need no gradient."""
-    if block.gradient_checkpointing and block.training and not args[0].requires_grad:
+    if block.gradient_checkpointing and block.training and args and not args[0].requires_grad:
         return args[0].detach().requires_grad_(), *args[1:]
     return args
 
 
+def _before_sharing_block(block: Any, args: tuple[Any, ...]) -> None:
+    """Each reentrant checkpoint has its own backward pass, and DDP allows a parameter only one.
+
+    So blocks that share parameters take the other kind, which gives the same gradients.
+    """
+    checkpoint = getattr(block, "_gradient_checkpointing_func", None)
+    if checkpoint and getattr(checkpoint, "keywords", {}).get("use_reentrant") is not False:
+        block._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)
+
+
 def _before_attention(
     shared: PreTrainedConfig, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
+) -> None:
     _check_masks(shared)
     if module.config._attn_implementation != _NAME:
         raise InputError(
@@ -75,9 +91,18 @@ def _before_attention(
             update.follow(module if adapter.enabled else None)
         if module.training and torch.is_grad_enabled():
             _warn_if_frozen(adapter)
-    if kwargs.get("output_attentions") or shared._attn_implementation == "eager":
-        kwargs = {**kwargs, "geoaft_weights": True}
-    return args, kwargs
+    current.is_eager = shared._attn_implementation != "sdpa"
+    current.with_weights = bool(kwargs.get("output_attentions") or kwargs.get("geoaft_weights"))
+    current.passed_on = kwargs.keys() - named_arguments(type(module))
+    current.reached = False
+
+
+def _after_attention(module: Any, args: tuple[Any, ...], output: Any) -> None:
+    if not current.reached:
+        raise InputError(
+            f"{type(module).__name__} is unsupported: it computed its attention without calling "
+            "transformers' attention interface, which would bypass the adapter"
+        )
 
 
 def _warn_if_frozen(adapter: torch.nn.Module) -> None:

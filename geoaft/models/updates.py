@@ -34,7 +34,8 @@ class ProjectionUpdate(nn.Module):
 
     def _add(self, projection: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         x = inputs[0].to(next(self.update.parameters()).dtype)
-        change: Tensor = self.update(x.unsqueeze(1)).squeeze(1).to(output.dtype)
+        rows = x.unsqueeze(1) if x.dim() == 3 else x.reshape(1, 1, -1, x.shape[-1])
+        change: Tensor = self.update(rows).reshape(*x.shape[:-1], -1).to(output.dtype)
         if change.shape == output.shape:
             return output + change
         output, change = (t.unflatten(-1, (-1, self.head_dim)) for t in (output, change))

@@ -81,6 +81,9 @@ class Adapted(nn.Module):
 def inputs(upper: Any, packed: Packed) -> dict[str, Any]:
     if upper.main_input_name == "pixel_values":
         return {"pixel_values": packed.states}
-    is_causal = not hasattr(upper, "embeddings")  # encoders add their positions in there
-    positions = {"position_ids": packed.positions} if is_causal else {}
-    return {"inputs_embeds": packed.states, "attention_mask": packed.mask(is_causal)} | positions
+    return {
+        "inputs_embeds": packed.states,
+        "attention_mask": packed.mask(upper.entry.is_causal) if upper.entry.packs else None,
+        "position_ids": packed.positions,
+        "owners": packed.owners,
+    }

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from inspect import signature
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 2**34
 """Of one split's states."""
 
-_EXTRA_TOKENS = ("cls_token", "distillation_token", "register_tokens")
+_EXTRA_TOKENS = ("class_embedding", "cls_token", "distillation_token", "register_tokens")
 
 Tokens = dict[str, list[list[int]]]
 """A tokenizer's output, unpadded."""
@@ -70,10 +69,10 @@ class ImageInputs(Inputs):
         self.images, self.rows, self.size = images, rows, size
         settings = backbone.image_settings
         self.mean, self.sd = (torch.tensor(settings[key]) for key in ("image_mean", "image_std"))
-        key = "interpolate_pos_encoding"
-        self.options = {key: True} if key in signature(backbone.blank.forward).parameters else {}
+        self.options = backbone.image_options
         own = backbone.blank.embeddings.named_parameters(recurse=False)
-        extra = sum(value.shape[1] for name, value in own if name in _EXTRA_TOKENS)
+        width = backbone.config.hidden_size
+        extra = sum(value.numel() // width for name, value in own if name in _EXTRA_TOKENS)
         tokens = (size // backbone.config.patch_size) ** 2 + extra
         self.lengths = torch.full((len(rows),), tokens)
 
@@ -123,7 +122,9 @@ def _batches(
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     def run(chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         batch = backbone.lower(inputs.batch(chosen.tolist()), layers)
-        return chosen, batch, _real(inputs.lengths[chosen])
+        if batch.shape[:2] != (real := _real(inputs.lengths[chosen])).shape:
+            raise InputError("does not give one state for each token or patch", "model")
+        return chosen, batch, real
 
     batches = similar_lengths(inputs.lengths, backbone.device)
     yield from map(run, islice(batches, 1))  # the model sets itself up in its first pass

@@ -161,9 +161,7 @@ class Natural(Task):
         config = self.backbone.config
         if images != hasattr(config, "patch_size"):
             raise InputError(f"cannot read {'images' if images else 'text'}", "model")
-        reserved = 2 * ("roberta" in config.model_type)  # its positions start at 2
-        most = getattr(config, "max_position_embeddings", np.inf) - reserved
-        if not images and self.max_tokens > most:
+        if not images and self.max_tokens > (most := self.backbone.most_tokens):
             raise InputError(f"this model reads at most {most} tokens", "max_tokens")
 
     def once(self, what: list[Any], rows: Rows, compute: Callable[[], Tensors]) -> Tensors:

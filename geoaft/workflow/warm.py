@@ -51,14 +51,14 @@ def start(device: str, with_models: bool) -> None:
 
 
 def _model_modules() -> list[str]:
-    from geoaft.models.architectures import ARCHITECTURES
-
+    """With a few model types loaded, any other takes little time."""
+    common = ("bert", "dinov2", "gpt2", "gpt_neox", "llama", "vit")
     automatic = ("modeling", "tokenization", "image_processing")
     return [
         "huggingface_hub.hf_api",
         "peft",
         *(f"transformers.models.auto.{part}_auto" for part in automatic),
-        *(f"transformers.models.{name}.modeling_{name}" for name in ARCHITECTURES),
+        *(f"transformers.models.{name}.modeling_{name}" for name in common),
     ]
 
 

@@ -202,7 +202,7 @@ def test_a_failed_attach_names_the_cause_and_changes_nothing(options, calibratio
 
 def test_unsupported_models_are_named():
     config = hf.MPNetConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1, intermediate_size=4)
-    with pytest.raises(InputError, match="unsupported model type 'mpnet'; use one of: bert"):
+    with pytest.raises(InputError, match=r"MPNetModel is unsupported: .* attention interface"):
         geoaft.attach(hf.MPNetModel(config), GeoAFTConfig())
     with pytest.raises(InputError, match=r"expected a transformers model.*got Linear"):
         geoaft.attach(torch.nn.Linear(2, 2), GeoAFTConfig())

@@ -184,7 +184,8 @@ def test_asking_for_attention_weights_changes_no_output(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "reentrant"), [*((name, False) for name in tiny.ALL), ("vit", True), ("llama", True)]
+    ("name", "reentrant"),
+    [*((name, False) for name in tiny.ALL), *((name, True) for name in ("vit", "llama", "t5"))],
 )
 def test_checkpointing_changes_no_gradient_even_with_dropout(name, reentrant):
     def gradients(model):
@@ -192,8 +193,6 @@ def test_checkpointing_changes_no_gradient_even_with_dropout(name, reentrant):
         tiny.loss(model.train(), inputs(model)).backward()
         return [p.grad for p in tiny.adapter_parameters(model).values()]
 
-    # T5's checkpointing takes cross-attention off the fused path, whose dropout draws differ.
-    changes = {"dropout_rate": 0.0} if name == "t5" else {}
-    plain, checkpointed = (tiny.trained(tiny.build(name, **changes), lora_rank=2) for _ in range(2))
+    plain, checkpointed = (tiny.trained(tiny.build(name), lora_rank=2) for _ in range(2))
     checkpointed.activation_checkpointing_enable({"use_reentrant": reentrant})
     assert_same(gradients(checkpointed), gradients(plain), 1e-3)

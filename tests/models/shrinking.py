@@ -1,0 +1,164 @@
+"""A tiny random model of any of transformers' model types, and inputs for it."""
+
+import copy
+import inspect
+
+import torch
+import transformers as hf
+from transformers.models.auto import modeling_auto
+
+MOST_PARAMETERS = 20_000_000
+VOCABULARY, TOKENS = 96, 9  # longer than the windows below
+
+_SMALL = {
+    32: "hidden_size d_model n_embd dim embed_dim embedding_size word_embed_proj_dim "
+    "projection_dim projection_size pooler_hidden_size cross_attention_hidden_size out_hidden_size "
+    "output_hidden_size encoder_hidden_size text_embed_dim vision_embed_dim input_embedding_size "
+    "output_embedding_size true_hidden_size intra_bottleneck_size lru_width mamba_d_ssm",
+    16: "intermediate_size d_ff ffn_dim n_inner hidden_dim encoder_ffn_dim decoder_ffn_dim dff "
+    "moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size "
+    "dense_intermediate_size intermediate_size_mlp ffn_hidden_size expert_ffn_hidden_size mlp_dim "
+    "moe_shared_expert_intermediate_size kv_lora_rank q_lora_rank num_conv_pos_embeddings",
+    8: "head_dim d_kv global_head_dim v_head_dim kv_channels swa_head_dim swa_v_head_dim "
+    "qk_head_dim linear_key_head_dim linear_value_head_dim linear_head_dim mamba_d_state "
+    "ssm_state_size hidden_size_per_layer_input num_mel_bins mamba_chunk_size laurel_rank",
+    4: "num_attention_heads n_head n_heads num_heads encoder_attention_heads attention_heads "
+    "decoder_attention_heads encoder_num_attention_heads decoder_num_attention_heads "
+    "num_local_experts num_experts n_routed_experts moe_num_experts mamba_n_heads mamba_num_heads "
+    "qk_rope_head_dim qk_nope_head_dim rotary_dim linear_num_key_heads linear_num_value_heads "
+    "linear_num_heads num_conv_pos_embedding_groups swa_num_attention_heads "
+    "sliding_window local_attention attention_chunk_size sliding_window_size patch_size",
+    2: "num_experts_per_token num_experts_per_tok moe_topk moe_k top_k_experts",
+    1: "n_shared_experts n_group topk_group n_groups first_k_dense_replace",
+    0: "num_kv_shared_layers",
+    12: "image_size",
+    VOCABULARY: "vocab_size vocab_size_per_layer_input decoder_vocab_size",
+    64: "max_position_embeddings n_positions original_max_position_embeddings max_target_positions",
+    TOKENS: "max_source_positions",
+}
+_SIZES = {name: size for size, names in _SMALL.items() for name in names.split()}
+_DEPTHS = (
+    "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers depth "
+    "num_decoder_layers num_encoder_layers"
+).split()
+_DERIVED = ("layer_types", "out_features", "out_indices", "stage_names", "per_layer_config")
+_REQUIRED = {"head_dim", "vocab_size", "num_experts_per_tok", "n_routed_experts"}
+_REQUIRED |= {"n_shared_experts", "moe_intermediate_size"}
+"""Some types leave these None by default, and cannot be built so."""
+_THREE_AXES = ("glm4v_text", "glm_image_text", "glm_ocr_text", "qwen2_vl", "qwen2_5_vl")
+
+# At their defaults, attention is uniform and a cap does nothing, which would hide mistakes.
+_STRONG = {"initializer_range": 0.2, "init_std": 0.2, "attn_logit_softcapping": 1.0}
+
+
+class NotBuilt(Exception):
+    """The sweep cannot make or run this type, with or without an adapter."""
+
+
+def model_class(model_type):
+    """With a language-model head if there is one, so that it can generate."""
+    tables = ("FOR_SEQ_TO_SEQ_CAUSAL_LM", "FOR_SPEECH_SEQ_2_SEQ", "FOR_CAUSAL_LM")
+    tables += ("FOR_IMAGE_TEXT_TO_TEXT",)
+    if model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        tables = tables[:2]
+    config_class = hf.CONFIG_MAPPING[model_type]
+    for table in (*(f"MODEL_{table}_MAPPING" for table in tables), "MODEL_MAPPING"):
+        if config_class in (classes := getattr(modeling_auto, table)):
+            found = classes[config_class]
+            found = found[0] if isinstance(found, tuple | list) else found
+            if found.config_class is config_class:
+                return found
+    raise NotBuilt("it has no automatic class of its own")
+
+
+def configs(model_type):
+    """Ever less shrunken, as some types insist on equal heads, or on their pattern of layers."""
+    default = hf.CONFIG_MAPPING[model_type]()
+    for depth, key_heads in ((2, 2), (2, 4), (None, 2), (None, 4)):
+        yield lambda depth=depth, key_heads=key_heads: _shrunk(default, depth, key_heads)
+
+
+def _shrunk(config, depth, key_heads):
+    values = {k: v for k, v in vars(config).items() if not k.startswith("_")}
+    full = max((values[name] for name in _DEPTHS if isinstance(values.get(name), int)), default=0)
+    kinds = values.get("layer_types")
+    small = {}
+    for name, value in values.items():
+        if isinstance(value, hf.PreTrainedConfig):
+            value = _shrunk(value, depth, key_heads)
+        elif name in _DERIVED or (name == "head_dim" and "qk_rope_head_dim" in values):
+            continue
+        elif value is None and name in _REQUIRED:
+            value = _SIZES[name]
+        elif name in _STRONG and value:
+            value = _STRONG[name]
+        elif type(value) is int:
+            if name.endswith(("key_value_heads", "kv_heads")):
+                value = key_heads
+            elif name in _DEPTHS:
+                value = min(value, depth or 8)
+            elif name.endswith(("token_id", "token_index")) and value >= VOCABULARY:
+                value = 2 if name[:3] in ("pad", "bos", "eos", "dec") else VOCABULARY - 1
+            elif name in _SIZES and value > 0:
+                value = _SIZES[name]
+        elif isinstance(value, list | tuple) and name.endswith(("token_id", "suppress_tokens")):
+            value = None
+        elif isinstance(value, list | tuple) and name == "conv_dim":
+            value = [8] * len(value)
+        elif isinstance(value, list | tuple) and len(value) == full > 2:
+            value = value[: depth or 8]
+        elif isinstance(value, dict) and name == "rope_parameters":
+            value = copy.deepcopy(value)
+            if "mrope_section" in value or config.model_type.startswith(_THREE_AXES):
+                value["mrope_section"] = [2, 1, 1]
+        small[name] = value
+    if isinstance(kinds, list) and len(kinds) == full:  # one layer of each kind comes first
+        small["layer_types"] = [*dict.fromkeys(kinds), *kinds][: min(full, depth or 8)]
+    return type(config)(**small)
+
+
+def blank(kind, config):
+    with torch.device("meta"):
+        return kind(copy.deepcopy(config))
+
+
+def build(kind, config):
+    """In eval mode. Every parameter is disturbed, as some that scale attention start at zero."""
+    if (size := blank(kind, config).num_parameters()) > MOST_PARAMETERS:
+        raise NotBuilt(f"it does not shrink below {size:,} parameters")
+    torch.manual_seed(0)
+    model = kind(copy.deepcopy(config)).float().eval()
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            parameter.data = parameter.data.nan_to_num(0, 0, 0).clamp(-2, 2)
+            parameter.data += 0.15 * torch.randn(parameter.shape)
+    return model
+
+
+def batches(model):
+    """Inputs to try, the fullest first. Two examples, and the second text ends in padding."""
+    config, takes = model.config, inspect.signature(model.forward).parameters
+    generator = torch.Generator().manual_seed(1)
+
+    def ids():
+        return torch.randint(3, VOCABULARY - 1, (2, TOKENS), generator=generator)
+
+    def noise(*shape):
+        return torch.randn(2, *shape, generator=generator)
+
+    text, others, decoder = {}, [], {}
+    if "input_ids" in takes:
+        real = torch.arange(TOKENS) < torch.tensor([[TOKENS], [TOKENS - 3]])
+        text = {"input_ids": ids(), "attention_mask": real.long()}
+    if "decoder_input_ids" in takes and config.is_encoder_decoder:
+        decoder = {"decoder_input_ids": ids()}
+    if "pixel_values" in takes:
+        channels = getattr(getattr(config, "vision_config", config), "num_channels", 3)
+        others += [{"pixel_values": noise(channels, side, side)} for side in (12, 32)]
+    if "input_features" in takes:
+        shapes = ((8, 2 * TOKENS), (48, 8), (48, 80), (48, 160))
+        others += [{"input_features": noise(*shape)} for shape in shapes]
+    if "input_values" in takes:
+        others += [{"input_values": noise(*shape)} for shape in ((3000,), (1024, 8))]
+    found = [text | other for other in others] + ([text, *others] if text else [])
+    return [batch | decoder for batch in found]
