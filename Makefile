@@ -2,25 +2,28 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/installed
+DEVELOPING := .venv/installed-dev
 
-.PHONY: reproduce setup test test-real test-slurm lint constraints
+.PHONY: reproduce setup setup-dev test test-real test-slurm lint constraints
 
 reproduce: $(INSTALLED)  ## Train the default studies, and write reports/index.html
 	$(BIN)/snakemake --cores $(CORES)
 
 setup: $(INSTALLED)  ## Only install
 
-test: $(INSTALLED)  ## Needs no network
+setup-dev: $(DEVELOPING)  ## Also install what the tests and the linters need
+
+test: $(DEVELOPING)  ## Needs no network
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-test-real: $(INSTALLED)  ## Downloads pretrained models
+test-real: $(DEVELOPING)  ## Downloads pretrained models
 	$(BIN)/pytest -m real
 
-test-slurm: $(INSTALLED)  ## Needs root, and Debian's slurm-wlm, munge and iproute2
+test-slurm: $(DEVELOPING)  ## Needs root, and Debian's slurm-wlm, munge and iproute2
 	$(BIN)/pip install --constraint constraints.txt --editable '.[slurm]'
 	$(BIN)/pytest -m slurm
 
-lint: $(INSTALLED)
+lint: $(DEVELOPING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -35,5 +38,9 @@ constraints:
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("GeoAFT needs Python 3.11 or later; try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+$(DEVELOPING): $(INSTALLED)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
