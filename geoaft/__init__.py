@@ -1,6 +1,6 @@
 """Geometry-adaptive fine-tuning. Public names load on first use, so this import needs no torch."""
 
-import logging
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from geoaft.models.attaching import attach, compile_router
     from geoaft.models.config import GeoAFTConfig
     from geoaft.models.saving import load_adapter, save_adapter
+    from geoaft.models.switching import disable_adapter
+    from geoaft.models.trainable import print_trainable_parameters
 
 __all__ = [
     "GeoAFTConfig",
@@ -21,7 +23,9 @@ __all__ = [
     "attention",
     "compile_router",
     "compile_scores",
+    "disable_adapter",
     "load_adapter",
+    "print_trainable_parameters",
     "save_adapter",
 ]
 
@@ -33,18 +37,20 @@ _HOMES = {
     "attention": "geoaft.geometry.attention",
     "compile_router": "geoaft.models.attaching",
     "compile_scores": "geoaft.geometry.compiling",
+    "disable_adapter": "geoaft.models.switching",
     "load_adapter": "geoaft.models.saving",
+    "print_trainable_parameters": "geoaft.models.trainable",
     "save_adapter": "geoaft.models.saving",
 }
-
-# transformers imports torchao, which then reports GPU extensions that GeoAFT does not use.
-logging.getLogger("torchao").addFilter(lambda record: "Failed to load" not in str(record.msg))
-logging.getLogger("torch.utils._pytree").addFilter(
-    lambda record: "Enum subclass" not in str(record.msg)
-)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'geoaft' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+# Registering a model type needs torch, so it waits for the first use of `attach` or `load_adapter`
+# unless the program has imported transformers already.
+if "transformers" in sys.modules:
+    import_module("geoaft.models.integrations.transformers")

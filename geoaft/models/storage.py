@@ -15,7 +15,7 @@ from geoaft.errors import InputError, under
 from geoaft.models.fingerprint import Fingerprint
 from geoaft.options import Options
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, TENSORS = "geoaft_config.json", "geoaft_model.safetensors"
 
 
@@ -25,10 +25,18 @@ class Manifest(Options):
     base: Fingerprint
     model_tensors: tuple[str, ...]
     """The model's own tensors that were trained and saved, such as a task head."""
+    frozen_tensors: tuple[str, ...] = ()
+    """Saved too, as the checkpoint did not supply them. Format 1 has none."""
     peft_adapters: tuple[str, ...]
     """The PEFT adapters saved in the same folder, the active one first."""
+    whole_model: bool = False
+    """Whether the model is saved here too. PEFT's default adapter then has a subfolder."""
     sha256: str = ""
     """Of the tensor file, so that the files of two different saves are never paired."""
+
+    @property
+    def replaced(self) -> tuple[str, ...]:
+        return self.model_tensors + self.frozen_tensors
 
 
 def write(folder: Path, manifest: Manifest, tensors: Mapping[str, Tensor]) -> None:
@@ -49,29 +57,29 @@ def read_manifest(folder: Path) -> Manifest:
         except ValueError as error:
             raise InputError(f"truncated or not JSON ({error}); copy or save it again") from None
         version = values.get("format") if isinstance(values, dict) else None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(
-                f"this geoaft reads format {FORMAT}, not {version!r}; if a later one saved the "
-                "adapter, upgrade geoaft",
+                f"this geoaft reads formats 1 to {FORMAT}, not {version!r}; if a later one saved "
+                "the adapter, upgrade geoaft",
                 "format",
             )
         return Manifest.parse(values)
 
 
-def read_tensors(path: Path, like: Mapping[str, Tensor] | None = None) -> dict[str, Tensor]:
-    """A safetensors file, which must have exactly the names and shapes of `like` if it is given."""
+def read_tensors(path: Path) -> dict[str, Tensor]:
     with under(file=path):
         try:
-            tensors = safetensors.torch.load(_read(path))
+            return safetensors.torch.load(_read(path))
         except SafetensorError as error:
             raise InputError(f"truncated or damaged ({error}); copy or save it again") from None
-        if like is not None:
-            _check_match(tensors, like)
-        return tensors
 
 
-def check_pairing(folder: Path, manifest: Manifest) -> None:
+def check_tensors(
+    folder: Path, manifest: Manifest, found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]
+) -> None:
+    """The file must have exactly the names and shapes wanted, and belong to this manifest."""
     with under(file=folder / TENSORS):
+        _check_match(found, wanted)
         if sha256(_read(folder / TENSORS)).hexdigest() != manifest.sha256:
             raise InputError(
                 f"damaged, or from another save than {MANIFEST}; copy or save both files again"
@@ -86,9 +94,9 @@ def _read(path: Path) -> bytes:
 
 def _check_match(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> None:
     if missing := wanted.keys() - found.keys():
-        raise InputError(f"missing tensors: {_some(missing)}; save the adapter again")
+        raise InputError(f"missing tensors: {some(missing)}; save the adapter again")
     if extra := found.keys() - wanted.keys():
-        raise InputError(f"extra tensors: {_some(extra)}; save the adapter again")
+        raise InputError(f"extra tensors: {some(extra)}; save the adapter again")
     for name, tensor in found.items():
         if tensor.shape != wanted[name].shape:
             raise InputError(
@@ -98,6 +106,6 @@ def _check_match(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> N
             )
 
 
-def _some(names: Iterable[str]) -> str:
+def some(names: Iterable[str]) -> str:
     ordered = sorted(names)
     return ", ".join(ordered[:3]) + (f" and {len(ordered) - 3} more" if ordered[3:] else "")

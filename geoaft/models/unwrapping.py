@@ -1,6 +1,7 @@
 """A model's own modules and tensors, under the names that they have without any adapter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from peft import PeftModel
 from peft.tuners.tuners_utils import BaseTunerLayer
@@ -9,17 +10,31 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from geoaft.errors import InputError
+from geoaft.models.integrations.sentence_transformers import inside
 
 ADAPTER = "geoaft"
 """The attribute of an attention module that holds its adapter."""
 
 
+class Slot(NamedTuple):
+    """Where a tensor is held. Offloading replaces the tensor, and leaves its slot."""
+
+    module: nn.Module
+    name: str
+
+    @property
+    def tensor(self) -> Tensor:
+        tensor: Tensor = getattr(self.module, self.name)
+        return tensor
+
+
 def pretrained(model: nn.Module) -> PreTrainedModel:
-    inner = model.get_base_model() if isinstance(model, PeftModel) else model
+    inner = inside(model)
+    inner = inner.get_base_model() if isinstance(inner, PeftModel) else inner
     if not isinstance(inner, PreTrainedModel):
         raise InputError(
-            f"expected a transformers model, or a PeftModel around one; got {type(inner).__name__}."
-            " If that wraps such a model, pass the model inside"
+            "expected a transformers model, or a PeftModel or SentenceTransformer around one; got "
+            f"{type(inner).__name__}. If that wraps such a model, pass the model inside"
         )
     return inner
 
@@ -39,12 +54,20 @@ def own_modules(module: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Mod
 
 
 def own_tensors(model: PreTrainedModel) -> dict[str, Tensor]:
-    """Parameters and persistent buffers."""
+    return {name: slot.tensor for name, slot in own_slots(model).items()}
+
+
+def own_slots(model: PreTrainedModel) -> dict[str, Slot]:
+    return slots(own_modules(model))
+
+
+def slots(modules: Iterable[tuple[str, nn.Module]]) -> dict[str, Slot]:
+    """Of parameters and persistent buffers."""
     return {
-        _join(path, name): tensor
-        for path, module in own_modules(model)
-        for name, tensor in module.state_dict(keep_vars=True).items()
-        if "." not in name
+        _join(path, name): Slot(module, name)
+        for path, module in modules
+        for name in module.state_dict(keep_vars=True)
+        if isinstance(getattr(module, name, None), Tensor)
     }
 
 

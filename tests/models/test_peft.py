@@ -2,9 +2,10 @@
 
 import copy
 
+import peft
 import pytest
 import torch
-from peft import PeftModel
+from peft import PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import geoaft
@@ -141,3 +142,54 @@ def test_peft_does_not_resume_from_an_adapter_with_another_config(tmp_path):
     geoaft.save_adapter(with_lora("bert", "after"), tmp_path)
     with pytest.raises(InputError, match="another config than the attached one"):
         PeftModel.from_pretrained(tiny.attached(tiny.build("bert"), family="l1"), tmp_path)
+
+
+PROMPT = {"task_type": "CAUSAL_LM", "num_virtual_tokens": 2}
+OTHER_METHODS = {
+    "prompt": lambda: peft.PromptTuningConfig(**PROMPT),
+    "prefix": lambda: peft.PrefixTuningConfig(**PROMPT),
+    "projected prefix": lambda: peft.PrefixTuningConfig(**PROMPT, prefix_projection=True),
+    "p-tuning": lambda: peft.PromptEncoderConfig(**PROMPT, encoder_hidden_size=8),
+    "replication": lambda: peft.LoraConfig(r=2, layer_replication=[(0, 2), (1, 2)]),
+}
+
+
+def with_method(method, order, **options):
+    model, config = tiny.build("llama", use_cache=False), OTHER_METHODS[method]()
+    if order == "before":
+        return tiny.attached(get_peft_model(model, config), **options).eval()
+    return get_peft_model(tiny.attached(model, **options), config).eval()
+
+
+@both_orders
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [(method, {}) for method in OTHER_METHODS]
+    + [("replication", {"layers": [-1], "lora_rank": 1})],
+)
+def test_prompts_and_replicated_layers_train_and_reload(method, options, order, tmp_path):
+    model = tiny.disturb(with_method(method, order, **options))
+    assert all(p.requires_grad for p in tiny.adapter_parameters(model).values())
+    geoaft.save_adapter(model, tmp_path)
+    loaded = geoaft.load_adapter(tiny.build("llama", use_cache=False), tmp_path)
+    assert_same(logits(loaded), logits(model))
+    logits(loaded).sum().backward()
+    trains = {".geoaft." in name for name, p in loaded.named_parameters() if p.grad is not None}
+    assert trains == {True, False}
+
+
+def test_layers_that_share_a_geometry_are_replicated_first(tmp_path):
+    with pytest.raises(InputError, match="attach after get_peft_model"):
+        with_method("replication", "after", share_layers=True)
+    model = tiny.disturb(with_method("replication", "before", share_layers=True))
+    geoaft.save_adapter(model, tmp_path)
+    assert_same(logits(geoaft.load_adapter(tiny.build("llama"), tmp_path)), logits(model))
+
+
+def test_a_failed_load_undoes_the_replication_of_layers(tmp_path):
+    geoaft.save_adapter(with_method("replication", "before"), tmp_path)
+    model = tiny.build("llama", seed=1)
+    before = tiny.snapshot(model), model.config.to_dict()
+    with pytest.raises(InputError, match="weights differ"):
+        geoaft.load_adapter(model, tmp_path)
+    assert (tiny.snapshot(model), model.config.to_dict()) == before

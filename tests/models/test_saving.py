@@ -125,7 +125,7 @@ def test_changed_tensors_are_named(folder, edit, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.update(format=2), "format: this geoaft reads format 1, not 2.*upgrade"),
+        (lambda m: m.update(format=3), "format: this geoaft reads formats 1 to 2, not 3.*upgrade"),
         (lambda m: m.pop("base"), "base: this key is required"),
         (lambda m: m["config"].update(family="lq"), "config.family: no family 'lq'"),
     ],

@@ -6,6 +6,7 @@ from transformers import Trainer, TrainingArguments
 
 import geoaft
 from tests.models import tiny
+from tests.models.checkpoints import output
 from tests.models.tiny import assert_same, inputs
 
 MODELS = {
@@ -14,10 +15,17 @@ MODELS = {
     "bert, lora before": lambda: tiny.with_lora("bert", "before", task_type="SEQ_CLS"),
     "bert, lora after": lambda: tiny.with_lora("bert", "after"),
     "bert, named lora": lambda: tiny.with_lora("bert", "after", "named"),
+    "bert, lora added": lambda: with_added_lora(tiny.attached(tiny.build("bert"))),
 }
 
 
-def train(model, folder, resume=None):
+def with_added_lora(model):
+    torch.manual_seed(0)
+    model.add_adapter(tiny.lora("bert"))
+    return model
+
+
+def train(model, folder, resume=None, metrics=None, **options):
     batch = inputs(model)
     examples = [{k: v[n] for k, v in batch.items()} | {"labels": n % 2} for n in range(3)]
     arguments = TrainingArguments(
@@ -29,8 +37,13 @@ def train(model, folder, resume=None):
         use_cpu=True,
         disable_tqdm=True,
         report_to=[],
+        label_names=["labels"],
+        **options,
     )
-    Trainer(model, arguments, train_dataset=examples).train(resume_from_checkpoint=resume)
+    trainer = Trainer(
+        model, arguments, train_dataset=examples, eval_dataset=examples, compute_metrics=metrics
+    )
+    trainer.train(resume_from_checkpoint=resume)
     return model.eval()
 
 
@@ -47,3 +60,23 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(case, tmp_path):
     base = tiny.build(case.partition(",")[0])
     loaded = geoaft.load_adapter(base, tmp_path / "whole/checkpoint-4")
     assert_same(loaded(**inputs(base)).logits, whole(**inputs(base)).logits)
+
+
+@pytest.mark.parametrize("case", ["bert", "bert, lora after"])
+def test_the_best_model_is_loaded_at_the_end(case, tmp_path):
+    scores = iter([1, 0])
+    model = MODELS[case]()
+    options = {"eval_strategy": "steps", "eval_steps": 2, "metric_for_best_model": "score"}
+    train(
+        model,
+        tmp_path,
+        None,
+        lambda _: {"score": next(scores)},
+        load_best_model_at_end=True,
+        **options,
+    )
+    best, last = (
+        geoaft.load_adapter(tiny.build("bert"), tmp_path / f"checkpoint-{n}") for n in (2, 4)
+    )
+    assert_same(output(model), output(best))
+    tiny.assert_differ(output(model), output(last))

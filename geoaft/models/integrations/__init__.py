@@ -1,0 +1,1 @@
+"""What each library needs so that it trains, saves and restores an adapter: one file each."""
