@@ -7,6 +7,16 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from tests.models import tiny
 
 TEXTS = ["w4 w5 w6 w9", "w7 w3 w8", "w12 w13 w14 w15 w16", "w20 w21"]
+SHORT_RUN = {
+    "max_steps": 4,
+    "save_steps": 2,
+    "per_device_train_batch_size": 2,
+    "learning_rate": 0.02,
+    "use_cpu": True,
+    "disable_tqdm": True,
+    "report_to": [],
+}
+"""A trainer's arguments, for a checkpoint halfway and one at the end."""
 
 
 def save(folder, name, auto=None, **changes):

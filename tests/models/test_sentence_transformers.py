@@ -14,7 +14,7 @@ from sentence_transformers.sentence_transformer.modules import Dense
 
 import geoaft
 from tests.models import checkpoints, tiny
-from tests.models.checkpoints import TEXTS
+from tests.models.checkpoints import SHORT_RUN, TEXTS
 from tests.models.tiny import assert_differ, assert_same
 
 
@@ -72,13 +72,7 @@ def train(base, with_lora, folder, resume=None, **options):
     pairs = Dataset.from_dict({"anchor": TEXTS, "positive": TEXTS[1:] + TEXTS[:1]})
     arguments = SentenceTransformerTrainingArguments(
         str(folder),
-        max_steps=4,
-        save_steps=2,
-        per_device_train_batch_size=2,
-        learning_rate=0.05,
-        use_cpu=True,
-        disable_tqdm=True,
-        report_to=[],
+        **SHORT_RUN,
         **options,
     )
     loss = MultipleNegativesRankingLoss(model)

@@ -6,7 +6,7 @@ from transformers import Trainer, TrainingArguments
 
 import geoaft
 from tests.models import tiny
-from tests.models.checkpoints import output
+from tests.models.checkpoints import SHORT_RUN, output
 from tests.models.tiny import assert_same, inputs
 
 MODELS = {
@@ -30,14 +30,8 @@ def train(model, folder, resume=None, metrics=None, **options):
     examples = [{k: v[n] for k, v in batch.items()} | {"labels": n % 2} for n in range(3)]
     arguments = TrainingArguments(
         folder,
-        max_steps=4,
-        save_steps=2,
-        per_device_train_batch_size=2,
-        learning_rate=0.02,
-        use_cpu=True,
-        disable_tqdm=True,
-        report_to=[],
         label_names=["labels"],
+        **SHORT_RUN,
         **options,
     )
     trainer = Trainer(

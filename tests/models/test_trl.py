@@ -10,7 +10,7 @@ from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
 import geoaft
 from tests.models import checkpoints, tiny
-from tests.models.checkpoints import TEXTS, output
+from tests.models.checkpoints import SHORT_RUN, TEXTS, output
 from tests.models.tiny import assert_differ, assert_same
 
 ANSWERS = [f" {text}" for text in TEXTS]
@@ -37,15 +37,9 @@ def trainer(kind, model, folder, **options):
     trainer_class, config_class, columns = TRAINERS[kind]
     arguments = config_class(
         str(folder),
-        max_steps=4,
-        save_steps=2,
         logging_steps=1,
-        per_device_train_batch_size=2,
-        learning_rate=0.02,
-        use_cpu=True,
         bf16=False,
-        disable_tqdm=True,
-        report_to=[],
+        **SHORT_RUN,
     )
     data, tokenizer = Dataset.from_dict(columns), checkpoints.tokenizer()
     return trainer_class(
