@@ -1,8 +1,9 @@
 """Geometry-adaptive fine-tuning. Public names load on first use, so this import needs no torch."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from geoaft.models.integrations.on_import import after_import
 
 if TYPE_CHECKING:
     from geoaft.geometry.attention import attention
@@ -50,7 +51,7 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_HOMES[name]), name)
 
 
-# Registering a model type needs torch, so it waits for the first use of `attach` or `load_adapter`
-# unless the program has imported transformers already.
-if "transformers" in sys.modules:
-    import_module("geoaft.models.integrations.transformers")
+# Registering a model type needs torch, so it waits until the program imports transformers.
+after_import(
+    "transformers", lambda: import_module("geoaft.models.integrations.transformers_registry")
+)

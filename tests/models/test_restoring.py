@@ -188,20 +188,18 @@ def test_without_geoaft_imported_a_load_is_refused_unless_it_may_import_it(model
 
 
 IMPORT = """
-import importlib, logging, sys
+import logging, sys
 
-finders = list(sys.meta_path)
 import geoaft
-print("torch" in sys.modules, sys.meta_path != finders, bool(logging.getLogger("torchao").filters))
+print("torch" in sys.modules, bool(logging.getLogger("torchao").filters))
 
-import torch, transformers
-importlib.reload(geoaft)
-print("geoaft" in transformers.CONFIG_MAPPING)
+import peft, torch, transformers
+print("geoaft" in transformers.CONFIG_MAPPING, "geoaft" in str(sys.meta_path))
 geoaft.attach, geoaft.load_adapter
 print(bool(torch.nn.modules.module._global_module_registration_hooks))
 """
 
 
-def test_importing_geoaft_needs_no_torch_and_installs_no_hook():
+def test_importing_geoaft_needs_no_torch_and_leaves_no_hook():
     result = subprocess.run([sys.executable, "-c", IMPORT], capture_output=True, text=True)
-    assert result.stdout.split() == ["False", "False", "False", "True", "False"], result
+    assert result.stdout.split() == ["False", "False", "True", "False", "False"], result

@@ -1,43 +1,27 @@
-"""transformers: `save_pretrained` keeps the adapter, and `from_pretrained` restores it or fails.
-
-A saved config.json has the model type "geoaft", which the Auto classes refuse until this module
-has registered it. The model's own config is nested in it, and names a quantisation method
-"geoaft". Nothing is quantised: that registry is the one public way to act on a model of any class
-once its weights are loaded.
-"""
+"""transformers: `save_pretrained` keeps the adapter, and `from_pretrained` restores it or fails."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig, PreTrainedModel
-from transformers.quantizers.auto import (
-    AutoHfQuantizer,
-    register_quantization_config,
-    register_quantizer,
-)
-from transformers.quantizers.base import HfQuantizer
+from transformers import PreTrainedModel
 from transformers.utils import CONFIG_NAME
-from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from geoaft import files
 from geoaft.errors import InputError
-from geoaft.models import hub
+from geoaft.models.integrations.transformers_registry import NAME, Marker, SavedConfig
 from geoaft.models.state import write_state
 from geoaft.models.switching import set_enabled
 from geoaft.models.trainable import print_trainable_parameters, unfreeze
 from geoaft.models.unwrapping import ADAPTER, own_tensors, pretrained
 
-_NAME = "geoaft"
 _STUB = "configuration_geoaft"
-"""A module in the saved folder. It imports this one, given `trust_remote_code=True`."""
+"""A module in the saved folder. It imports geoaft, given `trust_remote_code=True`."""
 
 
 def extend(model: PreTrainedModel) -> None:
@@ -109,8 +93,8 @@ def _save_pretrained(model: Any, save_directory: str | Path, *args: Any, **kwarg
         write_state(model, folder, names, whole_model=True)
         base = json.loads((folder / CONFIG_NAME).read_bytes())
         weights = base.get("quantization_config")
-        if not weights or weights.get("quant_method") != _NAME:
-            base["quantization_config"] = _Marker(weights=weights, peft_adapters=names).to_dict()
+        if not weights or weights.get("quant_method") != NAME:
+            base["quantization_config"] = Marker(weights=weights, peft_adapters=names).to_dict()
         _write_config(folder, {"base": base})
 
 
@@ -137,75 +121,8 @@ def _as_if_without_peft(model: Any) -> Iterator[None]:
 
 
 def _write_config(folder: Path, values: dict[str, Any]) -> None:
-    config = {"model_type": _NAME, "auto_map": {"AutoConfig": f"{_STUB}.SavedConfig"}} | values
-    files.write(folder / f"{_STUB}.py", f"from {__name__} import SavedConfig\n".encode())
+    config = {"model_type": NAME, "auto_map": {"AutoConfig": f"{_STUB}.SavedConfig"}} | values
+    files.write(
+        folder / f"{_STUB}.py", f"from {SavedConfig.__module__} import SavedConfig\n".encode()
+    )
     files.write(folder / CONFIG_NAME, f"{json.dumps(config, indent=2)}\n".encode())
-
-
-class SavedConfig(PreTrainedConfig):  # type: ignore[no-untyped-call]
-    """Reads a saved config.json, and gives the model's own config."""
-
-    model_type = _NAME
-
-    @classmethod
-    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
-        if "base" not in config_dict:
-            raise InputError(
-                "this folder holds a GeoAFT and a PEFT adapter, but no model; load the base "
-                "model, and call geoaft.load_adapter(model, folder)"
-            )
-        base = config_dict["base"]
-        return CONFIG_MAPPING[base["model_type"]].from_dict(base, **kwargs)
-
-
-@dataclass
-class _Marker(QuantizationConfigMixin):
-    quant_method: Any = _NAME
-    weights: dict[str, Any] | None = None
-    """The model's own quantisation config, whose place this takes."""
-    peft_adapters: Sequence[str] = ()
-    """Each is in a folder of its name."""
-
-
-class _Unquantised(HfQuantizer):
-    is_trainable = True
-
-    def is_serializable(self) -> bool:
-        return True
-
-    def postprocess_model(self, model: PreTrainedModel, **kwargs: Any) -> None:
-        self.remove_quantization_config(model)  # type: ignore[no-untyped-call]
-
-
-class _Restorer(_Unquantised):
-    def __new__(cls, marker: _Marker, **options: Any) -> Any:
-        """The quantiser that the weights need, which then restores the adapter."""
-        if marker.weights is None:
-            quantizer = _Unquantised(marker, **options)
-        else:
-            quantizer = AutoHfQuantizer.from_config(marker.weights, **options)
-        vars(quantizer)["preprocess_model"] = partial(_before_weights, quantizer, marker)
-        return quantizer
-
-
-def _before_weights(quantizer: HfQuantizer, marker: _Marker, model: Any, **options: Any) -> None:
-    del quantizer.preprocess_model
-    quantizer.preprocess_model(model, **options)
-    later = [rf"\.{re.escape(name)}(\.|$)" for name in (ADAPTER, *marker.peft_adapters)]
-    ignored = model._keys_to_ignore_on_load_unexpected or ()
-    model._keys_to_ignore_on_load_unexpected = {*ignored, *later}
-    folder = hub.folder_beside(Path(options["checkpoint_files"][0]), model.name_or_path)
-    vars(quantizer)["postprocess_model"] = partial(_after_weights, quantizer, folder)
-
-
-def _after_weights(quantizer: HfQuantizer, folder: Path, model: Any) -> None:
-    from geoaft.models.saving import restore_adapter  # which imports this module
-
-    del quantizer.postprocess_model
-    quantizer.postprocess_model(model)
-    restore_adapter(model, folder)
-
-
-AutoConfig.register(_NAME, SavedConfig)
-register_quantization_config(_NAME)(_Marker)
-register_quantizer(_NAME)(_Restorer)
