@@ -56,7 +56,7 @@ def attention(
             f"v must have k's batch, heads and tokens: {tuple(v.shape)}, {tuple(k.shape)}"
         )
     with full_precision(q, k) as (wide_q, wide_k):
-        form = residual.form(wide_q, wide_k, Support(mask, is_causal))
+        form = residual.form(wide_q, wide_k, Support(mask, is_causal, bias))
         is_plain = softcap is None and sinks is None
         if isinstance(form, Bilinear):
             if is_plain:
@@ -87,7 +87,11 @@ def attention_weights(
     context = _context(q, k, mask, is_causal, scale, bias, 0.0, softcap, sinks)
     with full_precision(q, k) as (wide_q, wide_k):
         return _weights(
-            wide_q, wide_k, residual.form(wide_q, wide_k, Support(mask, is_causal)), context, 0
+            wide_q,
+            wide_k,
+            residual.form(wide_q, wide_k, Support(mask, is_causal, bias)),
+            context,
+            0,
         ).to(q.dtype)
 
 
@@ -197,7 +201,7 @@ def _by_blocks(q: Tensor, k: Tensor, v: Tensor, form: Pairwise, context: _Contex
 
 def _by_sdpa(q: Tensor, k: Tensor, v: Tensor, form: Bilinear, context: Context) -> Tensor:
     """SDPA's fused kernels need q, k and v to be equally wide, and a bias with no gradient."""
-    q, k = (x.to(v.dtype) for x in widen(q, k, form, context.scale))
+    q, k = widen(q, k, form, context.scale, v.dtype)
     width, common = v.shape[-1], max(q.shape[-1], v.shape[-1])
     common += -common % 8 if q.is_cuda else 0
     q, k, v = (_widened(x, common) for x in (q, k, v))

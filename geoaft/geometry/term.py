@@ -65,9 +65,10 @@ class ScoreTerm(nn.Module):
     ) -> None:
         """Set c to the SD of the centred base scores over the SD of the centred term, per head.
 
-        The base scores are scale · q·k + bias, and `scale` is 1/√head_dim by default.
+        The base scores are scale · q·k + bias, and `scale` is 1/√head_dim by default. Pairs that
+        `bias` masks are left out.
         """
-        support = Support(mask)
+        support = Support(mask, bias=bias)
         with full_precision(q, k) as (q, k):
             base = pair_dot(q, k) * (q.shape[-1] ** -0.5 if scale is None else scale)
             self.measure(q, k, support)
