@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -34,9 +35,9 @@ def subroutine(function: Callable[..., Any]) -> Any:
 class Kernel:
     """A kernel `f(worker, workers, ...)`, whose workers each take their own share of the heads.
 
-    It is compiled on first use, cached on disk, and run on as many threads as torch uses. No two
-    workers write to one place, so results do not depend on the number of threads. Callers must
-    pass the same dtypes every time: the first call fixes them.
+    It is compiled on first use, cached on disk if it can be, and run on as many threads as torch
+    uses. No two workers write to one place, so results do not depend on the number of threads.
+    Callers must pass the same dtypes every time: the first call fixes them.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -49,15 +50,20 @@ class Kernel:
         self.signature = self.signature or tuple(map(_any_strides, values))
         threads = torch.get_num_threads()
         workers = min(threads, pairs // _PAIRS_PER_THREAD, numba.config.NUMBA_NUM_THREADS)
-        if workers > 1:
-            launch, before = self._on_team, numba.get_num_threads()
+        if workers <= 1:
+            self._alone(0, 1, *values)
+        elif (launch := self._on_team) is None:
+            with ThreadPoolExecutor(workers) as pool:
+                shares = [pool.submit(self._alone, n, workers, *values) for n in range(workers)]
+            for share in shares:
+                share.result()
+        else:
+            before = numba.get_num_threads()
             numba.set_num_threads(workers)  # or every core would wake, and spin
             try:
                 launch(workers, tuple(values))
             finally:
                 numba.set_num_threads(before)
-        else:
-            self._alone(0, 1, *values)
 
     @cached_property
     def _serial(self) -> Any:
@@ -70,16 +76,30 @@ class Kernel:
 
     @cached_property
     def _on_team(self) -> Any:
+        """The kernel on numba's own threads, or None if they cannot be used."""
+        if not _has_safe_threads():
+            return None
         # A closure over the kernel would miss the disk cache in every process; a global does not.
         bound = FunctionType(_on_threads.__code__, globals() | {"_work": self._serial})
         name = f"{self.function.__module__}.{self.function.__name__}"
-        signature, threads = (
-            (numba.intp, numba.types.Tuple(self.signature)),
-            torch.get_num_threads(),
-        )
-        compiled = _compile(bound, name, signature, parallel=True)
+        signature = (numba.intp, numba.types.Tuple(self.signature))
+        try:
+            return _entry(_compile(bound, name, signature, parallel=True))
+        except Exception:  # what a parallel loop may capture varies between releases
+            return None
+
+
+@cache
+def _has_safe_threads() -> bool:
+    """The `workqueue` layer aborts the process if two threads enter it, for anyone's kernel."""
+    threads = torch.get_num_threads()
+    try:
+        numba.get_num_threads()  # this chooses the layer
+        return bool(numba.threading_layer() != "workqueue")
+    except ValueError:  # the layer that was asked for is not installed
+        return False
+    finally:
         torch.set_num_threads(threads)  # numba's start-up resets the OpenMP pool that the two share
-        return _entry(compiled)
 
 
 def _entry(dispatcher: Any) -> Any:
@@ -102,7 +122,11 @@ def _any_strides(value: Any) -> Any:
 
 def _compile(function: Any, name: str, signature: Any, **options: Any) -> Any:
     function.__qualname__ = f"{name}_{_VERSION}"  # the name of its cache file
-    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(signature, cache=True, **options)(function)
+    except (OSError, RuntimeError):  # no folder takes the cache, so each process compiles
+        return numba.njit(signature, **options)(function)
 
 
 def _on_threads(workers: int, values: Any) -> None:

@@ -6,7 +6,7 @@ processors twice as fast as PyTorch's default.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -24,10 +24,7 @@ class FrozenProduct:
     def __call__(self, x: Tensor) -> Tensor:
         if self._laid_out is None:
             return nn.functional.linear(x, self.weight, self.bias)
-        out: Tensor = torch.ops.mkldnn._linear_pointwise(
-            x.contiguous(), self._laid_out, self.bias, "none", [], ""
-        )
-        return out
+        return _multiply(x, self._laid_out, self.bias)
 
     @cached_property
     def transposed(self) -> "FrozenProduct":
@@ -35,13 +32,29 @@ class FrozenProduct:
 
     @cached_property
     def _laid_out(self) -> Tensor | None:
-        is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        if not (self.weight.is_cpu and is_x86 and torch.backends.mkldnn.is_available()):
-            return None
-        weight: Tensor = torch.ops.mkldnn._reorder_linear_weight(
-            self.weight.contiguous(), _TYPICAL_ROWS
-        )
-        return weight
+        return _lay_out(self.weight) if self.weight.is_cpu and _has_onednn() else None
+
+
+def _lay_out(weight: Tensor) -> Tensor:
+    laid_out: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return laid_out
+
+
+def _multiply(x: Tensor, laid_out: Tensor, bias: Tensor | None) -> Tensor:
+    out: Tensor = torch.ops.mkldnn._linear_pointwise(x.contiguous(), laid_out, bias, "none", [], "")
+    return out
+
+
+@cache
+def _has_onednn() -> bool:
+    """The two operators are private to torch, so they are tried before they are relied on."""
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+    try:
+        return torch.equal(_multiply(x, _lay_out(x + 1), x[:, 0] + 1), x @ (x + 1).T + x[:, 0] + 1)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class FrozenLinear(nn.Linear):

@@ -1,9 +1,14 @@
 """What one fit costs when it runs alone. A share of a batched job would not say."""
 
+import json
 from collections.abc import Callable, Iterable
 from itertools import accumulate, islice, pairwise, repeat
+from operator import itemgetter
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
 import torch
 from torch.autograd.profiler import profile
@@ -13,6 +18,7 @@ from geoaft.training.cell import Fit, Trainer
 from geoaft.training.fitting import Fits
 
 _MOST_CALLS, _MOST_SECONDS = 15, 1.0
+_MEMORY = "[memory]"
 
 
 def probe(trainer: Trainer, trial: int) -> list[Measurement]:
@@ -65,9 +71,29 @@ def peak_bytes(work: Callable[[], object], device: str = "cpu") -> int:
         before = torch.cuda.memory_allocated()
         work()
         return torch.cuda.max_memory_allocated() - before
+    try:
+        changes = _allocations(work)
+    except (AttributeError, TypeError):  # torch has changed its private record of a profile
+        changes = _allocations_from_trace(work)
+    in_order = (nbytes for _, nbytes in sorted(changes, key=itemgetter(0)))
+    return max(accumulate(in_order, initial=0))
+
+
+def _allocations(work: Callable[[], object]) -> list[tuple[float, int]]:
+    """The time and the bytes of each allocation. Those of a release are negative."""
+    profiler: Any
     with profile(profile_memory=True) as profiler:
         work()
-    assert profiler.kineto_results is not None
-    events = [event for event in profiler.kineto_results.events() if event.name() == "[memory]"]
-    events.sort(key=lambda event: event.start_ns())
-    return int(max(accumulate((event.nbytes() for event in events), initial=0)))
+    events = profiler.kineto_results.events()
+    return [(event.start_ns(), event.nbytes()) for event in events if event.name() == _MEMORY]
+
+
+def _allocations_from_trace(work: Callable[[], object]) -> list[tuple[float, int]]:
+    """The same from the profiler's public export, which is slower."""
+    on_cpu = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=on_cpu, profile_memory=True) as profiler:
+        work()
+    with TemporaryDirectory() as folder:
+        profiler.export_chrome_trace(str(path := Path(folder, "trace.json")))
+        events = json.loads(path.read_bytes())["traceEvents"]
+    return [(each["ts"], each["args"]["Bytes"]) for each in events if each.get("name") == _MEMORY]
