@@ -38,9 +38,13 @@ CAUSAL_TOWERS = {
     "clip_text_model",
     "clipseg_text_model",
     "doge",
+    "gemma",
+    "gemma2",
     "metaclip_2_text_model",
+    "owlv2_text_model",
+    "owlvit_text_model",
 }
-"""Model types whose attention modules are causal and do not say so."""
+"""Model types whose attention modules are causal, and may not say so."""
 
 TASK_HEADS = ("classification_head", "classifier", "pre_classifier", "qa_outputs", "score")
 """Top-level modules that start untrained on a new task."""

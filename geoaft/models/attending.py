@@ -144,8 +144,10 @@ def _translate(
     s_aux: Tensor | None = None,
     **_: Any,
 ) -> Call:
-    if (group := q.shape[1] // k.shape[1]) > 1:
-        k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
+    heads = q.shape[1]
+    k, v = (
+        t if t.shape[1] == heads else t.repeat_interleave(heads // t.shape[1], 1) for t in (k, v)
+    )
     if len(q) < len(k):  # learned queries serve every example
         q = q.expand(len(k), -1, -1, -1)
     # Only `sdpa` implies causality, and only where there is no mask. A lone query is the newest

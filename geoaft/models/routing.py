@@ -41,7 +41,8 @@ def _route_module(module: Any) -> None:
     _check_masks(shared)
     module.config = copy.copy(shared)
     module.config._attn_implementation = {"": _NAME}  # a plain name would reach its sub-configs
-    module.register_forward_pre_hook(partial(_before_attention, shared), with_kwargs=True)
+    before = partial(_before_attention, shared, named_arguments(type(module)))
+    module.register_forward_pre_hook(before, with_kwargs=True)
     module.register_forward_hook(_after_attention)
 
 
@@ -78,7 +79,11 @@ def _before_sharing_block(block: Any, args: tuple[Any, ...]) -> None:
 
 
 def _before_attention(
-    shared: PreTrainedConfig, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    shared: PreTrainedConfig,
+    named: set[str],
+    module: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> None:
     _check_masks(shared)
     if module.config._attn_implementation != _NAME:
@@ -93,7 +98,7 @@ def _before_attention(
             _warn_if_frozen(adapter)
     current.is_eager = shared._attn_implementation != "sdpa"
     current.with_weights = bool(kwargs.get("output_attentions") or kwargs.get("geoaft_weights"))
-    current.passed_on = kwargs.keys() - named_arguments(type(module))
+    current.passed_on = [name for name in kwargs if name not in named]
     current.reached = False
 
 

@@ -71,8 +71,8 @@ def _role(module: Any, path: str) -> Role:
     words = f"{path}.{type(module).__name__}".lower().replace("_", "")
     if any(word in words for word in CROSS_ATTENTION):
         return "cross"
-    is_causal = getattr(module, "is_causal", False) or _tower(module) in CAUSAL_TOWERS
-    return "decoder" if is_causal else "encoder"
+    is_causal = getattr(module, "is_causal", False) or getattr(module, "is_decoder", False)
+    return "decoder" if is_causal or _tower(module) in CAUSAL_TOWERS else "encoder"
 
 
 def _block(path: str) -> str:

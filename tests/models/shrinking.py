@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 
 import torch
 import transformers as hf
@@ -37,10 +38,17 @@ _SMALL = {
     TOKENS: "max_source_positions",
 }
 _SIZES = {name: size for size, names in _SMALL.items() for name in names.split()}
-_DEPTHS = (
-    "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers depth "
-    "num_decoder_layers num_encoder_layers"
-).split()
+_DEPTHS = [
+    "num_hidden_layers",
+    "n_layer",
+    "n_layers",
+    "num_layers",
+    "encoder_layers",
+    "decoder_layers",
+    "depth",
+    "num_decoder_layers",
+    "num_encoder_layers",
+]
 _DERIVED = ("layer_types", "out_features", "out_indices", "stage_names", "per_layer_config")
 _REQUIRED = {"head_dim", "vocab_size", "num_experts_per_tok", "n_routed_experts"}
 _REQUIRED |= {"n_shared_experts", "moe_intermediate_size"}
@@ -55,14 +63,28 @@ class NotBuilt(Exception):
     """The sweep cannot make or run this type, with or without an adapter."""
 
 
+_TABLES = ("FOR_SEQ_TO_SEQ_CAUSAL_LM", "FOR_SPEECH_SEQ_2_SEQ", "FOR_CAUSAL_LM")
+_TABLES += ("FOR_IMAGE_TEXT_TO_TEXT",)
+
+
+def model_types():
+    """Those that any automatic class loads."""
+    tables = (
+        table for name, table in vars(modeling_auto).items() if name.endswith("MAPPING_NAMES")
+    )
+    named = (table for table in tables if table is not modeling_auto.CONFIG_MAPPING_NAMES)
+    return sorted(
+        {model_type for table in named for model_type in table if model_type in hf.CONFIG_MAPPING}
+    )
+
+
 def model_class(model_type):
     """With a language-model head if there is one, so that it can generate."""
-    tables = ("FOR_SEQ_TO_SEQ_CAUSAL_LM", "FOR_SPEECH_SEQ_2_SEQ", "FOR_CAUSAL_LM")
-    tables += ("FOR_IMAGE_TEXT_TO_TEXT",)
-    if model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
-        tables = tables[:2]
+    is_encoder = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    first = [f"MODEL_{table}_MAPPING" for table in (_TABLES[:2] if is_encoder else _TABLES)]
+    others = [name for name in vars(modeling_auto) if re.fullmatch("MODEL_.*MAPPING", name)]
     config_class = hf.CONFIG_MAPPING[model_type]
-    for table in (*(f"MODEL_{table}_MAPPING" for table in tables), "MODEL_MAPPING"):
+    for table in (*first, "MODEL_MAPPING", *others):
         if config_class in (classes := getattr(modeling_auto, table)):
             found = classes[config_class]
             found = found[0] if isinstance(found, tuple | list) else found
@@ -79,7 +101,7 @@ def configs(model_type):
 
 
 def _shrunk(config, depth, key_heads):
-    values = {k: v for k, v in vars(config).items() if not k.startswith("_")}
+    values = {k: v for k, v in vars(config).items() if not k.startswith(("_", "ignore_keys"))}
     full = max((values[name] for name in _DEPTHS if isinstance(values.get(name), int)), default=0)
     kinds = values.get("layer_types")
     small = {}
@@ -88,6 +110,8 @@ def _shrunk(config, depth, key_heads):
             value = _shrunk(value, depth, key_heads)
         elif name in _DERIVED or (name == "head_dim" and "qk_rope_head_dim" in values):
             continue
+        elif value is None and name == "pad_token_id" and config.model_type == "esm":
+            value = 1
         elif value is None and name in _REQUIRED:
             value = _SIZES[name]
         elif name in _STRONG and value:

@@ -18,8 +18,6 @@ from typing import NamedTuple
 import huggingface_hub
 import torch
 import transformers as hf
-from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
-from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 import geoaft
 from geoaft.errors import InputError
@@ -39,20 +37,21 @@ REFUSED, UNCHECKED, WRONG = "Refused", "Not checked", "Wrong"
 
 class Outcome(NamedTuple):
     status: str
-    reason: str = ""
+    reason: str
+    """Or for a pass, which of the checks on tokens applied."""
 
 
 def outcome(model_type):
     try:
         with warnings.catch_warnings(action="ignore"):
-            return Outcome(_check(*_runnable(model_type)))
+            return _check(*runnable(model_type))
     except InputError as error:
         return Outcome(REFUSED, str(error))
     except NotBuilt as error:
         return Outcome(UNCHECKED, str(error))
 
 
-def _runnable(model_type):
+def runnable(model_type):
     """A tiny model and inputs on which it runs, unless the full-size model is refused at once."""
     try:
         kind = shrinking.model_class(model_type)
@@ -109,10 +108,10 @@ def _check(base, batch):
     trained = _outputs(model, batch)
     assert not _close(trained, start), "open gates change nothing"
 
-    for check in (_later_tokens, _padding, _cached_decoding):
-        # A hybrid's convolutions may read padding, say. An adapter must add no such fault.
-        if _holds(check, base, batch):
-            _same(*check(model, batch), check.__name__)
+    # A hybrid's convolutions may read padding, say. An adapter must add no such fault.
+    checks = [c for c in (_later_tokens, _padding, _cached_decoding) if _holds(c, base, batch)]
+    for check in checks:
+        _same(*check(model, batch), check.__name__)
     with tempfile.TemporaryDirectory() as folder:
         geoaft.save_adapter(model, folder)
         loaded = geoaft.load_adapter(copy.deepcopy(base), folder)
@@ -120,7 +119,7 @@ def _check(base, batch):
     if status == PASSED:
         for tower in options["towers"]:
             _check_layout(base, batch, options, [site for site in reached if site.tower == tower])
-    return status
+    return Outcome(status, " ".join(check.__name__[1:] for check in checks))
 
 
 def _reached(base, batch):
@@ -287,7 +286,7 @@ def main(chosen):
     huggingface_hub.constants.HF_HUB_OFFLINE = True  # a few default configs name a checkpoint
     torch.set_num_threads(1)
     outcomes = {}
-    for model_type in chosen or sorted(MODEL_MAPPING_NAMES.keys() & CONFIG_MAPPING_NAMES.keys()):
+    for model_type in chosen or shrinking.model_types():
         try:
             with _time_limit():
                 found = outcome(model_type)

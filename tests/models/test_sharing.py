@@ -4,6 +4,8 @@ import copy
 
 import pytest
 import torch
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import geoaft
 from geoaft.errors import InputError
@@ -44,3 +46,18 @@ def test_a_compiled_router_keeps_what_one_operator_did_and_reloads_compiled(tmp_
     assert_differ(mixed, start)
     with pytest.raises(InputError, match="this model has no router"):
         geoaft.compile_router(tiny.attached(tiny.build("gpt2")), batch)
+
+
+def test_shared_layers_train_under_ddp_with_reentrant_checkpoints():
+    plain, model = (tiny.trained(tiny.build("llama"), share_layers=True).train() for _ in range(2))
+    model.activation_checkpointing_enable({"use_reentrant": True})
+    batch = inputs(model) | {"labels": inputs(model)["input_ids"], "use_cache": False}
+    torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=1)
+    try:
+        parallel = torch.nn.parallel.DistributedDataParallel(model)
+        parallel.register_comm_hook(None, noop_hook)  # one process has nothing to exchange
+        for each in (plain, parallel) * 2:
+            each(**batch).loss.backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert_same(*([p.grad for p in tiny.adapter_parameters(m).values()] for m in (model, plain)))
