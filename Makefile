@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEVELOPING := .venv/installed-dev
 
-.PHONY: reproduce setup setup-dev test test-real test-slurm lint constraints
+.PHONY: reproduce setup setup-dev test test-real test-slurm sweep lint constraints
 
 reproduce: $(INSTALLED)  ## Train the default studies, and write reports/index.html
 	$(BIN)/snakemake --cores $(CORES)
@@ -22,6 +22,9 @@ test-real: $(DEVELOPING)  ## Downloads pretrained models
 test-slurm: $(DEVELOPING)  ## Needs root, and Debian's slurm-wlm, munge and iproute2
 	$(BIN)/pip install --constraint constraints.txt --editable '.[slurm]'
 	$(BIN)/pytest -m slurm
+
+sweep: $(DEVELOPING)  ## Check the adapter on every model type, and list them in docs/models.md
+	$(BIN)/python -m tests.models.sweep
 
 lint: $(DEVELOPING)
 	$(BIN)/ruff check .

@@ -17,7 +17,6 @@ SEPARATE = (
 """The names of separate Q, K and V layers."""
 
 FUSED = {
-    "DbrxAttention": "Wqkv",
     "GPT2Attention": "c_attn",
     "ModernBertAttention": "Wqkv",
     "Phi3Attention": "qkv_proj",

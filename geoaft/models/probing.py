@@ -68,7 +68,7 @@ def output_layer(language_model: Any) -> tuple[float, Tensor | None]:
 
 def _texts(model: Any, entering: list[Tensor]) -> tuple[Tensor, dict[str, Any]]:
     """Each text's states when it runs alone, and one packed row from a padded batch."""
-    ids = _ids(model, sum(_LENGTHS))[0].split(_LENGTHS)  # type: ignore[no-untyped-call]
+    ids = _ids(model, sum(_LENGTHS))[0].split(_LENGTHS)
     expected = torch.cat([model(input_ids=text[None]).last_hidden_state for text in ids], 1)
     padded = nn.utils.rnn.pad_sequence(list(ids), batch_first=True)
     model(input_ids=padded, attention_mask=(real := padded > 0).long())
@@ -99,7 +99,7 @@ def image_options(model: Any) -> dict[str, bool]:
 
 def _ids(model: Any, count: int) -> Tensor:
     """(1, count), from the middle of the vocabulary, where no token is special."""
-    middle = model.get_input_embeddings().weight.shape[0] // 2
+    middle: int = model.get_input_embeddings().weight.shape[0] // 2
     return (middle + torch.arange(count, device=model.device) % middle)[None]
 
 

@@ -54,6 +54,19 @@ _REQUIRED = {"head_dim", "vocab_size", "num_experts_per_tok", "n_routed_experts"
 _REQUIRED |= {"n_shared_experts", "moe_intermediate_size"}
 """Some types leave these None by default, and cannot be built so."""
 _THREE_AXES = ("glm4v_text", "glm_image_text", "glm_ocr_text", "qwen2_vl", "qwen2_5_vl")
+_SPECIAL = {
+    "bamba": {"attn_layer_indices": [1], "mamba_d_head": 16},
+    "esm": {"pad_token_id": 1},
+    "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"], "mamba_d_head": 16},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1},
+    "nemotron": {"num_key_value_heads": 2},
+    "patchtsmixer": {"self_attn": True},
+    "swin": {"depths": [2], "num_heads": [4], "window_size": 2},
+    "vivit": {"tubelet_size": [2, 4, 4], "num_frames": 2},
+    "vjepa2": {"pred_hidden_size": 32, "pred_num_attention_heads": 4, "pred_num_hidden_layers": 1},
+    "xmod": {"default_language": "en_XX"},
+}
+"""What a type's default config lacks, such as any attention layer."""
 
 # At their defaults, attention is uniform and a cap does nothing, which would hide mistakes.
 _STRONG = {"initializer_range": 0.2, "init_std": 0.2, "attn_logit_softcapping": 1.0}
@@ -110,8 +123,6 @@ def _shrunk(config, depth, key_heads):
             value = _shrunk(value, depth, key_heads)
         elif name in _DERIVED or (name == "head_dim" and "qk_rope_head_dim" in values):
             continue
-        elif value is None and name == "pad_token_id" and config.model_type == "esm":
-            value = 1
         elif value is None and name in _REQUIRED:
             value = _SIZES[name]
         elif name in _STRONG and value:
@@ -138,7 +149,7 @@ def _shrunk(config, depth, key_heads):
         small[name] = value
     if isinstance(kinds, list) and len(kinds) == full:  # one layer of each kind comes first
         small["layer_types"] = [*dict.fromkeys(kinds), *kinds][: min(full, depth or 8)]
-    return type(config)(**small)
+    return type(config)(**small | _SPECIAL.get(config.model_type, {}))
 
 
 def blank(kind, config):
@@ -178,10 +189,25 @@ def batches(model):
         decoder = {"decoder_input_ids": ids()}
     if "pixel_values" in takes:
         channels = getattr(getattr(config, "vision_config", config), "num_channels", 3)
-        others += [{"pixel_values": noise(channels, side, side)} for side in (12, 32)]
+        sides = (128,) if hasattr(config, "sr_ratios") else (12, 32)  # which shrink the keys
+        shapes = [(channels, side, side) for side in sides]
+        shapes.append((getattr(config, "num_frames", 2), *shapes[0]))
+        others += [{"pixel_values": noise(*shape)} for shape in shapes]
+    if "pixel_values_videos" in takes and not text:
+        others.append({"pixel_values_videos": noise(4, 3, 12, 12)})
+    if "spatial_shapes" in takes:
+        patches = {"pixel_values": noise(9, 48), "spatial_shapes": torch.full((2, 2), 3)}
+        others.append(patches | {"pixel_attention_mask": torch.ones(2, 9, dtype=torch.long)})
+    if "grid_thw" in takes:  # two images of 4 × 4 patches, in one sequence
+        grids = {"grid_thw": torch.tensor([[1, 4, 4]] * 2)}
+        shapes = ((16, 96), (16, 48), (16, 3, 4, 4))
+        others += [grids | {next(iter(takes)): noise(*shape).flatten(0, 1)} for shape in shapes]
     if "input_features" in takes:
         shapes = ((8, 2 * TOKENS), (48, 8), (48, 80), (48, 160))
-        others += [{"input_features": noise(*shape)} for shape in shapes]
+        for shape in shapes:
+            others.append({"input_features": noise(*shape)})
+            if "input_features_mask" in takes and not text:
+                others[-1]["input_features_mask"] = torch.ones(2, max(shape), dtype=torch.long)
     if "input_values" in takes:
         others += [{"input_values": noise(*shape)} for shape in ((3000,), (1024, 8))]
     found = [text | other for other in others] + ([text, *others] if text else [])

@@ -46,7 +46,8 @@ def outcome(model_type):
         with warnings.catch_warnings(action="ignore"):
             return _check(*runnable(model_type))
     except InputError as error:
-        return Outcome(REFUSED, str(error))
+        is_refusal = re.search(" is unsupported: | bypasses ", error.problem)
+        return Outcome(REFUSED if is_refusal else WRONG, str(error))
     except NotBuilt as error:
         return Outcome(UNCHECKED, str(error))
 
@@ -139,6 +140,7 @@ def _calls(model, batch):
     def note(term, call, pairs):
         calls[names[term]] = call, pairs
 
+    torch.manual_seed(0)
     visit_terms(model, find_sites(model), batch, note)
     return calls
 
@@ -181,9 +183,10 @@ def _check_layout(base, batch, options, reached):
                 # By direction, since some models normalise all heads together.
                 a, b = (torch.nn.functional.normalize(getattr(c, name), dim=3) for c in (old, new))
                 change = (a - b).square().mean((0, 2, 3)).sqrt()
-                changed = (change > max(1e-4, 0.3 * change.max())).nonzero().flatten().tolist()
-                expected = adapter.heads[-group:] if name == part else []
-                assert changed == expected, f"{adapter.name}: {part} moves {name} in {changed}"
+                others = change[:-group] if name == part else change
+                least = change[-group:].min() if name == part else 0
+                assert (others <= least / 3 + 1e-5).all(), f"{adapter.name}: {part} moves {name}"
+                assert name != part or least > 1e-4, f"{adapter.name}: {part} does not move"
 
 
 def _later_tokens(model, batch):
