@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from geoaft.errors import InputError
+from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.surroundings import Device
 
 if TYPE_CHECKING:
@@ -170,6 +171,7 @@ def _warn(file: Path, plan: "Plan") -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # by default, libraries are scanned over and over as they load
+    hide_import_messages()
     try:
         app(prog_name="geoaft")
     except (InputError, OSError) as error:

@@ -13,7 +13,7 @@ from geoaft.errors import InputError
 from geoaft.geometry.attention import attention, attention_weights, soft_capped
 from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import pair_dot
-from geoaft.geometry.support import EVERY_KEY, Support
+from geoaft.geometry.support import EVERY_KEY, Support, valid_pairs
 from geoaft.geometry.term import ScoreTerm
 from geoaft.models.interface import eager_attention
 from geoaft.models.unwrapping import ADAPTER
@@ -156,7 +156,7 @@ def _translate(
     is_causal = bool(is_causal and mask is None and q.shape[2] > 1 and not current.is_eager)
     mask, bias = (t if t is None else t[(None,) * (4 - t.dim())] for t in (mask, position_bias))
     if mask is not None and mask.is_floating_point():
-        additive, mask = mask, mask > torch.finfo(mask.dtype).min
+        additive, mask = mask, valid_pairs(None, mask)
         bias = additive.where(mask, 0) if bias is None else bias + additive.where(mask, 0)
     return Call(q, k, v, mask, bias, is_causal, scaling, dropout, softcap, s_aux)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from geoaft.errors import InputError
+from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.store import layout
 from geoaft.surroundings import Device
 from geoaft.workflow.studies import open_study
@@ -119,6 +120,7 @@ JOBS: list[Callable[..., None]] = [
 
 def main(job: str, *arguments: str) -> int:
     gc.disable()
+    hide_import_messages()
     try:
         {function.__name__: function for function in JOBS}[job](*arguments)
     except (InputError, OSError) as error:

@@ -13,6 +13,7 @@ from geoaft.errors import InputError
 from geoaft.gates.comparison import reach_of
 from geoaft.gates.power import Power, gate_power
 from geoaft.gates.statistics import Scores
+from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
 from geoaft.surroundings import Surroundings
@@ -37,9 +38,13 @@ def pilot_cells(
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     # While one process passes a regime through its model, the others of that regime wait for it.
     surroundings = replace(surroundings, workers=workers if surroundings.device == "cpu" else 1)
-    quiet = (signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker with no traceback
-    with ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, quiet) as pool:
+    with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
         yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(surroundings)), strict=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
+    hide_import_messages()
 
 
 def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKey, GateForecast]:

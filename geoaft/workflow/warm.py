@@ -72,6 +72,9 @@ def serve(descriptor: int, modules: list[str]) -> None:
     import pydantic.main  # noqa: F401
     import torch  # noqa: F401
 
+    from geoaft.models.integrations.torchao import hide_import_messages
+
+    hide_import_messages()
     for module in modules:
         with suppress(ImportError):  # a job that needs it will say so
             import_module(module)
