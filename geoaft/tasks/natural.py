@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, cast
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
