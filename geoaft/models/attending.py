@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -156,7 +156,7 @@ def _translate(
     is_causal = bool(is_causal and mask is None and q.shape[2] > 1 and not current.is_eager)
     mask, bias = (t if t is None else t[(None,) * (4 - t.dim())] for t in (mask, position_bias))
     if mask is not None and mask.is_floating_point():
-        additive, mask = mask, valid_pairs(None, mask)
+        additive, mask = mask, cast(Tensor, valid_pairs(None, mask))
         bias = additive.where(mask, 0) if bias is None else bias + additive.where(mask, 0)
     return Call(q, k, v, mask, bias, is_causal, scaling, dropout, softcap, s_aux)
 

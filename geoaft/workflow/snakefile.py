@@ -17,8 +17,9 @@ from geoaft.workflow import resources
 from geoaft.workflow.studies import FrozenStudy, select
 
 PYTHON = shlex.quote(sys.executable)
-JOB = f"{PYTHON} -m geoaft.workflow.jobs"
-WARM_JOB = f"{PYTHON} -m geoaft.workflow.warm"
+_QUIETLY = "trap '' INT;"  # Ctrl-C while Python starts would print a traceback
+JOB = f"{_QUIETLY} {PYTHON} -m geoaft.workflow.jobs"
+WARM_JOB = f"{_QUIETLY} {PYTHON} -m geoaft.workflow.warm"
 READING = {"mem_mb": 4_000, "runtime": 30, "gpu": 0}
 """The resources of a rule that reads whatever results there are."""
 

@@ -46,6 +46,7 @@ def start(device: str, with_models: bool) -> None:
             stdout=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
             env=environment,
+            process_group=0,  # out of Ctrl-C's reach: each job ends with its client
         )
     os.environ[_ADDRESS] = address
 
@@ -66,7 +67,6 @@ def serve(descriptor: int, modules: list[str]) -> None:
     import select
     from importlib import import_module
 
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()
     import numba
     import pydantic.main  # noqa: F401

@@ -64,7 +64,7 @@ def test_with_a_shared_test_set_examples_are_paired_too_and_the_axis_agrees(proj
     gates = {"grows": claim(regime=NARROW, reference=WIDE, metric=None)}
     row = run(project, small_study(regimes=regimes, gates=gates)).loc["grows"]
     scores = advantage(project, NARROW, "accuracy") - advantage(project, WIDE, "accuracy")
-    expected = pytest.approx([scores.mean(), *crossed(scores).interval(0.05)])
+    expected = pytest.approx([scores.mean(), *crossed(scores, reach=2).interval(0.05)])
     assert row[["estimate", "lower", "upper"]].tolist() == expected
     results = project.results()
     (axis,) = axis_contrasts(results.lock.current, results.store)
@@ -84,7 +84,7 @@ def test_a_fault_in_the_reference_alone_spoils_a_contrast(project):
 
     assert forged("diverged", 1) == ["invalid", f"in {small}, geometry diverged in 8 of 8 fits"]
     limited = claim(regime=large, reference=small, max_parameter_ratio=2)
-    run(project, swept({"heads": [1, 2]}, grows=limited))
+    project.start_over(swept({"heads": [1, 2]}, grows=limited))
     verdict, note = forged("trainable_parameters", 33)
     assert verdict == "invalid"
     assert note.startswith(f"in {small}, geometry has 33 parameters to lora's 16")
