@@ -60,7 +60,6 @@ _SPECIAL = {
     "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"], "mamba_d_head": 16},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1},
     "nemotron": {"num_key_value_heads": 2},
-    "patchtsmixer": {"self_attn": True},
     "swin": {"depths": [2], "num_heads": [4], "window_size": 2},
     "vivit": {"tubelet_size": [2, 4, 4], "num_frames": 2},
     "vjepa2": {"pred_hidden_size": 32, "pred_num_attention_heads": 4, "pred_num_hidden_layers": 1},

@@ -127,9 +127,9 @@ def _reached(base, batch):
     model, reached = copy.deepcopy(base), set()
     for site in find_sites(model):
         site.module.register_forward_hook(lambda *_, name=site.name: reached.add(name))
-    _outputs(model, batch)
-    if not reached:
-        raise NotBuilt("its inputs reach no attention")
+        tiny.disturb(site.module)
+    if _close(_outputs(model, batch), _outputs(copy.deepcopy(base), batch)):
+        raise NotBuilt("its outputs on these inputs do not depend on its attention")
     return [site for site in find_sites(base) if site.name in reached]
 
 
@@ -236,7 +236,8 @@ def _outputs(model, batch):
     """Every tensor of floats that the model returns, without the rows of padding."""
     torch.manual_seed(0)  # some models mask patches at random
     result, real = model(**batch), batch.get("attention_mask")
-    tensors = [t for t in result.values() if torch.is_tensor(t) and t.is_floating_point()]
+    parts = [*result.values(), *result.get("predictor_output", {}).values()]
+    tensors = [t for t in parts if torch.is_tensor(t) and t.is_floating_point()]
     if real is not None:
         tensors = [t[real.bool()] if t.shape[:2] == real.shape else t for t in tensors]
     return torch.cat([tensor.flatten() for tensor in tensors])
