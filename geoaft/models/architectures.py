@@ -32,6 +32,9 @@ FUSED_CROSS = {"GPT2Attention": ("q_attn", "c_attn")}
 CROSS_ATTENTION = ("crossatt", "encdecatt", "encoderattn", "encoderdecoderatt")
 """Cross-attention has one of these in its path or class, ignoring case and underscores."""
 
+OVER_LAYERS = "AttentionResidual"
+"""A class whose name ends so attends to one token's states in earlier layers, not to tokens."""
+
 CAUSAL_TOWERS = {
     "aimv2_text_model",
     "clip_text_model",

@@ -45,13 +45,16 @@ class Call:
         sinks = None if self.sinks is None else self.sinks[heads]
         return replace(self, sinks=sinks, **{name: t[:, heads] for name, t in per_head.items()})
 
-    def offset(self) -> Tensor | None:
-        """The model's own scores less scale · q·k: its bias, and what a soft cap takes off."""
+    def scale_and_bias(self) -> tuple[float | None, Tensor | None]:
+        """The model's own scores as scale · q·k + bias.
+
+        Capped scores are all bias: what a cap takes off can be large enough to read as a mask.
+        """
         if self.softcap is None:
-            return self.bias
+            return self.scale, self.bias
         scores = pair_dot(self.q.float(), self.k.float()) * (self.scale or self.q.shape[3] ** -0.5)
-        change = soft_capped(scores, self.softcap) - scores
-        return change if self.bias is None else change + self.bias
+        capped = soft_capped(scores, self.softcap)
+        return 0.0, capped if self.bias is None else capped + self.bias
 
     def run(self, term: ScoreTerm, with_weights: bool) -> tuple[Tensor, ...]:
         """The output as (batch, heads, queries, width), then the weights if they are wanted."""
@@ -142,6 +145,7 @@ def _translate(
     position_bias: Tensor | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
+    sinks: Tensor | None = None,
     **_: Any,
 ) -> Call:
     heads = q.shape[1]
@@ -158,6 +162,9 @@ def _translate(
     if mask is not None and mask.is_floating_point():
         additive, mask = mask, cast(Tensor, valid_pairs(None, mask))
         bias = additive.where(mask, 0) if bias is None else bias + additive.where(mask, 0)
+    if sinks is not None:  # one for each query: the same as a sink of 0, with its row lowered
+        lowered = -sinks.float().expand(-1, -1, -1, k.shape[2])
+        bias, s_aux = lowered if bias is None else bias + lowered, lowered.new_zeros(heads)
     return Call(q, k, v, mask, bias, is_causal, scaling, dropout, softcap, s_aux)
 
 

@@ -22,7 +22,8 @@ Visit = Callable[[Any, Call, Tensor], None]
 
 def calibrate(model: nn.Module, sites: list[Site], batch: Mapping[str, Any]) -> None:
     def visit(term: Any, call: Call, pairs: Tensor) -> None:
-        term.calibrate(call.q, call.k, pairs, scale=call.scale, bias=call.offset())
+        scale, bias = call.scale_and_bias()
+        term.calibrate(call.q, call.k, pairs, scale=scale, bias=bias)
 
     visit_terms(model, sites, batch, visit)
 

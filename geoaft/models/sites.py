@@ -10,7 +10,7 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from geoaft.errors import InputError, unknown
-from geoaft.models.architectures import CAUSAL_TOWERS, CROSS_ATTENTION, HEAD_DIM, HEADS
+from geoaft.models.architectures import CAUSAL_TOWERS, CROSS_ATTENTION, HEAD_DIM, HEADS, OVER_LAYERS
 from geoaft.models.config import Placement, Role
 from geoaft.models.interface import bypassing, interface_caller
 from geoaft.models.projections import Projection, input_width, query_key
@@ -44,7 +44,8 @@ class Site:
 def find_sites(model: PreTrainedModel) -> list[Site]:
     paths: dict[Any, str] = {}  # a module that several layers share is one site
     for path, module in own_modules(model):
-        if interface_caller(type(module)):  # type: ignore[arg-type]
+        kind: type = type(module)
+        if interface_caller(kind) and not kind.__name__.endswith(OVER_LAYERS):
             paths.setdefault(module, path)
     if not paths:
         raise InputError(
