@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import constants
 from torch import Tensor, nn
-from transformers import AutoConfig, PreTrainedModel
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from geoaft.models.sites import find_sites
 from geoaft.models.unwrapping import own_modules, own_tensors
@@ -53,7 +53,7 @@ def drawn(model: PreTrainedModel) -> set[str]:
 
 def resized(model: PreTrainedModel, if_unknown: bool) -> set[str]:
     """The tensors with a row per token, if the vocabulary's size is not the checkpoint's."""
-    size = getattr(model.config.get_text_config(), "vocab_size", None)
+    size = _vocabulary_size(model.config)
     if size is None or not model.name_or_path:
         return set()
     sizes = _saved_vocabulary_sizes(model.name_or_path)
@@ -63,6 +63,13 @@ def resized(model: PreTrainedModel, if_unknown: bool) -> set[str]:
     return {name for name, tensor in own_tensors(model).items() if tensor.shape[:1] == (size,)}
 
 
+def _vocabulary_size(config: PreTrainedConfig) -> int | None:
+    try:
+        return getattr(config.get_text_config(), "vocab_size", None)
+    except ValueError:  # it has several, as MusicGen does, and transformers then resizes none
+        return None
+
+
 def _saved_vocabulary_sizes(name: str) -> set[int | None]:
     """Without the network. A model does not record its revision, so every cached one counts."""
     cached = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
@@ -70,7 +77,7 @@ def _saved_vocabulary_sizes(name: str) -> set[int | None]:
     for folder in [Path(name)] if Path(name).is_dir() else cached.glob("snapshots/*"):
         with suppress(OSError, ValueError):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            sizes.add(getattr(config.get_text_config(), "vocab_size", None))
+            sizes.add(_vocabulary_size(config))
     return sizes
 
 

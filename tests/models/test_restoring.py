@@ -57,6 +57,20 @@ def test_from_pretrained_restores_the_adapter_under_another_head(model, tmp_path
     assert torch.equal(output(wider.bert), output(model.bert))
 
 
+def test_a_part_of_the_model_is_not_saved_without_its_adapter(model, tmp_path):
+    with pytest.raises(InputError, match=r"part of an adapted model.*save the whole"):
+        model.bert.save_pretrained(tmp_path / "part")
+    assert not (tmp_path / "part").exists()
+
+
+def test_another_config_gives_the_base_and_load_adapter_then_restores(model, tmp_path):
+    loaded, report = hf.AutoModelForSequenceClassification.from_pretrained(
+        tmp_path / "whole", config=model.config, output_loading_info=True
+    )
+    assert any(".geoaft." in key for key in report["unexpected_keys"])
+    assert torch.equal(output(geoaft.load_adapter(loaded, tmp_path / "whole")), output(model))
+
+
 def test_a_sharded_save_loads_in_half_precision_with_the_adapter_in_full(model, tmp_path):
     model.save_pretrained(tmp_path / "shards", max_shard_size="20KB")
     loaded = hf.AutoModel.from_pretrained(tmp_path / "shards", dtype=torch.bfloat16)

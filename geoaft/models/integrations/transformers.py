@@ -14,6 +14,7 @@ from transformers.utils import CONFIG_NAME
 
 from geoaft import files
 from geoaft.errors import InputError
+from geoaft.models.adapter import adapters
 from geoaft.models.integrations.transformers_registry import NAME, Marker, SavedConfig
 from geoaft.models.state import write_state
 from geoaft.models.switching import set_enabled
@@ -33,6 +34,16 @@ def extend(model: PreTrainedModel) -> None:
         disable_adapters=partial(_switch, model, False),
         enable_adapters=partial(_switch, model, True),
         print_trainable_parameters=partial(print_trainable_parameters, model),
+    )
+    for part in model.modules():
+        if part is not model and isinstance(part, PreTrainedModel) and adapters(part):
+            vars(part)["save_pretrained"] = _refuse_to_save_part
+
+
+def _refuse_to_save_part(*args: Any, **kwargs: Any) -> None:
+    raise InputError(
+        "this is part of an adapted model, and would be saved without its adapter; save the whole "
+        "model, which AutoModel can then load without its head"
     )
 
 
