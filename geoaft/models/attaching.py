@@ -18,6 +18,7 @@ from geoaft.models.rollback import all_or_nothing
 from geoaft.models.routing import route
 from geoaft.models.sites import choose_sites, find_sites
 from geoaft.models.trainable import unfreeze
+from geoaft.models.unchecked import refuse_if_unchecked
 from geoaft.models.unsupplied import note_origins
 from geoaft.models.unwrapping import ADAPTER, pretrained
 
@@ -48,12 +49,15 @@ def attach(
             "this model already has a GeoAFT adapter; train that, or load the base model"
         )
     sites = find_sites(inner)
+    chosen = choose_sites(inner, sites, config.placement)
+    if not config.placement.allow_unchecked:
+        refuse_if_unchecked(inner)
     generator = seed if isinstance(seed, torch.Generator) else torch.Generator().manual_seed(seed)
     with all_or_nothing(model):
         note_origins(inner)
         if not peft.peft_adapters(inside(model)):
             model.requires_grad_(False)
-        for site in choose_sites(inner, sites, config.placement):
+        for site in chosen:
             device = execution_device(site.module)
             adapter = LayerAdapter(site, config, generator).to(device, inner.dtype)
             site.module.add_module(ADAPTER, adapter.train(site.module.training))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictBool, StrictInt
 
 from geoaft import registry
 from geoaft.errors import InputError, under, unknown
@@ -29,6 +29,8 @@ class Placement(Options):
     """The parts of a model that has several, by their model types, such as `clip_text_model`."""
     modules_to_save: tuple[str, ...] | None = None
     """Modules of the model that are trained and saved whole. None means its task head, if any."""
+    allow_unchecked: StrictBool = False
+    """Whether to adapt a model type that docs/models.md lists as not checked."""
 
 
 @dataclass(frozen=True, init=False)

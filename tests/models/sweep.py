@@ -1,6 +1,7 @@
 """Check an adapter on a tiny model of every type: `python -m tests.models.sweep [TYPE ...]`.
 
-With no types it checks them all, and rewrites the lists in docs/models.md.
+With no types it checks them all, and rewrites the lists in docs/models.md and the list of
+the types that `attach` refuses as unchecked.
 """
 
 import copy
@@ -21,6 +22,7 @@ import transformers as hf
 
 import geoaft
 from geoaft.errors import InputError
+from geoaft.models import unchecked
 from geoaft.models.adapter import adapters
 from geoaft.models.calibration import visit_terms
 from geoaft.models.sites import choose_sites, find_sites
@@ -56,13 +58,13 @@ def runnable(model_type):
     """A tiny model and inputs on which it runs, unless the full-size model is refused at once."""
     try:
         kind = shrinking.model_class(model_type)
-        configs = list(shrinking.configs(model_type))
+        default = shrinking.default_config(model_type)
     except Exception as error:
         raise NotBuilt(f"no default model: {error!r}") from error
     failures = []
-    for config in configs:
+    for config in shrinking.configs(default):
         try:
-            _refuse_early(kind, config)
+            _refuse_early(kind, config, default)
             model = shrinking.build(kind, config())
         except InputError:
             raise
@@ -78,7 +80,7 @@ def runnable(model_type):
     raise NotBuilt(" | ".join(dict.fromkeys(map(str, failures))) or "no inputs suit it")
 
 
-def _refuse_early(kind, config):
+def _refuse_early(kind, config, default):
     """On the meta device. Shrinking can remove a hybrid's attention, so the full size decides."""
 
     def choose(config):
@@ -88,7 +90,7 @@ def _refuse_early(kind, config):
     try:
         choose(config())
     except Exception as error:
-        choose(kind.config_class())
+        choose(default)
         raise NotBuilt(f"it does not shrink: {error!r}") from error
 
 
@@ -96,6 +98,7 @@ def _check(base, batch):
     status = PASSED if all(site.query_key for site in find_sites(base)) else TERMS_ONLY
     reached = _reached(base, batch)
     options = {"dim": 4, "lora_rank": int(status == PASSED), "modules_to_save": []}
+    options["allow_unchecked"] = True  # the list is an earlier sweep's
     options["towers"] = sorted({site.tower for site in reached})
     options["attention"] = sorted({site.role for site in reached})
     model = geoaft.attach(copy.deepcopy(base), geoaft.GeoAFTConfig(**options))
@@ -105,7 +108,7 @@ def _check(base, batch):
     if len(reached) == len(adapters(model)):
         model = geoaft.attach(copy.deepcopy(base), geoaft.GeoAFTConfig(**options), batch)
         _check_roles(model, batch)
-    _check_gradients(tiny.disturb(model), batch, reached)
+    _check_gradients(tiny.disturb(model), base, batch)
     trained = _outputs(model, batch)
     assert not _close(trained, start), "open gates change nothing"
 
@@ -152,14 +155,22 @@ def _check_roles(model, batch):
             assert pairs.triu(1).any() == (role == "encoder"), f"{name} has the wrong role"
 
 
-def _check_gradients(model, batch, reached):
-    names = {site.name for site in reached}
-    chosen = {a.name: list(a.parameters()) for a in adapters(model) if a.name in names}
+def _check_gradients(model, base, batch):
+    """Wherever the model's own attention has them: none passes through a codec's quantiser."""
+    base = copy.deepcopy(base)
     with torch.enable_grad():
-        outputs = _outputs.__wrapped__(model, batch)
-        (outputs * torch.randn(outputs.shape)).sum().backward()
-    for name, parameters in chosen.items():
-        assert all(p.grad is not None and p.grad.isfinite().all() for p in parameters), name
+        for each in (model, base):
+            outputs = _outputs.__wrapped__(each, batch)
+            (outputs * torch.randn(outputs.shape)).sum().backward()
+    learning = {
+        site.name
+        for site in find_sites(base)
+        if any(p.grad is not None for p in site.module.parameters())
+    }
+    assert learning, "no gradient reaches its attention"
+    for adapter in (adapter for adapter in adapters(model) if adapter.name in learning):
+        gradients = [p.grad for p in adapter.parameters()]
+        assert all(g is not None and g.isfinite().all() for g in gradients), adapter.name
 
 
 def _check_layout(base, batch, options, reached):
@@ -215,7 +226,7 @@ def _cached_decoding(model, batch):
         hf.GenerationMixin.generate(model, **batch, **settings, use_cache=use_cache)
         for use_cache in (True, False)
     )
-    return tuple(torch.stack(run.logits) for run in runs)
+    return tuple(_allowed(torch.stack(run.logits)) for run in runs)
 
 
 def _holds(check, base, batch):
@@ -228,7 +239,8 @@ def _holds(check, base, batch):
 @torch.no_grad()
 def _token_states(model, batch):
     result = model(**batch)
-    return result["text_model_output"][0] if "text_model_output" in result else result[0]
+    states = result["text_model_output"][0] if "text_model_output" in result else result[0]
+    return _allowed(states)
 
 
 @torch.no_grad()
@@ -240,7 +252,12 @@ def _outputs(model, batch):
     tensors = [t for t in parts if torch.is_tensor(t) and t.is_floating_point()]
     if real is not None:
         tensors = [t[real.bool()] if t.shape[:2] == real.shape else t for t in tensors]
-    return torch.cat([tensor.flatten() for tensor in tensors])
+    return _allowed(torch.cat([tensor.flatten() for tensor in tensors]))
+
+
+def _allowed(logits):
+    """Some models forbid tokens with the lowest float, which would swamp every comparison."""
+    return logits.masked_fill(logits == torch.finfo(logits.dtype).min, 0)
 
 
 def _close(actual, expected):
@@ -300,6 +317,8 @@ def main(chosen):
         print(f"{model_type}: {found.status}. {found.reason[:300]!r}", flush=True)
     if not chosen:
         DOCS.write_text(DOCS.read_text().partition(MARKER)[0] + MARKER + "\n" + lists(outcomes))
+        unverified = (name for name in outcomes if outcomes[name].status in (UNCHECKED, WRONG))
+        unchecked.LIST.write_text("".join(f"{name}\n" for name in unverified))
     return any(found.status == WRONG for found in outcomes.values())
 
 

@@ -98,16 +98,37 @@ def test_an_unset_argument_or_one_for_the_loss_is_no_reason_to_refuse():
     assert torch.equal(found, model(**inputs(model)).logits)
 
 
-@pytest.mark.parametrize("model_type", ["gemma2", "gpt_oss"])
+@pytest.mark.parametrize("model_type", ["gemma2", "gpt_oss", "inkling2_text"])
 def test_caps_and_sinks_hold_on_some_heads_and_while_the_adapter_is_off(model_type):
     model, batch = small(model_type)
-    expected = small(model_type)[0](**batch).logits
+    expected = small(model_type)[0](**batch)[0]
     geoaft.attach(model, GeoAFTConfig(heads=[1, 2]), batch)
-    assert_same(model(**batch).logits, expected)
-    assert_differ(tiny.disturb(model)(**batch).logits, expected)
+    assert_same(model(**batch)[0], expected)
+    assert_differ(tiny.disturb(model)(**batch)[0], expected)
     for adapter in adapters(model):
         adapter.enabled = False
-    assert torch.equal(model(**batch).logits, expected)
+    assert torch.equal(model(**batch)[0], expected)
+
+
+def test_sinks_for_each_query_train_as_they_do_without_an_adapter():
+    def gradient(model, batch):
+        weight = model.base_model.layers[0].self_attn.sink_proj.weight.requires_grad_()
+        return torch.autograd.grad(model(**batch)[0][0, :, 0].sum(), weight)[0]
+
+    model, batch = small("inkling2_text")
+    expected = gradient(model, batch)
+    assert_same(gradient(geoaft.attach(model, GeoAFTConfig(), batch), batch), expected)
+
+
+def test_attention_over_earlier_layers_is_left_alone():
+    assert names("inkling2_text") == ["decoder.0", "decoder.1"]
+
+
+def test_a_model_with_two_text_configs_is_saved_and_loaded(tmp_path):
+    model, batch = small("musicgen")
+    geoaft.save_adapter(tiny.disturb(geoaft.attach(model, GeoAFTConfig())), tmp_path)
+    loaded = geoaft.load_adapter(small("musicgen")[0], tmp_path)
+    assert torch.equal(loaded(**batch).logits, model(**batch).logits)
 
 
 def test_calibration_matches_the_capped_scores():

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from geoaft.models import attending
+from geoaft.models.unchecked import unchecked_types
 from tests.models import sweep
 
 # Each stands for something: a cap, sinks, windows, Q/K norms, fused layers, towers, audio.
@@ -52,7 +53,14 @@ def test_the_docs_list_over_a_hundred_types_and_no_wrong_one():
     assert not listed(sweep.WRONG)
 
 
-@pytest.mark.parametrize(("model_type", "argument"), [("gemma2", "softcap"), ("gpt_oss", "s_aux")])
+def test_attach_refuses_the_types_that_the_docs_list_as_not_checked():
+    assert unchecked_types() == listed(sweep.UNCHECKED)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "argument"),
+    [("gemma2", "softcap"), ("gpt_oss", "s_aux"), ("inkling2_text", "sinks")],
+)
 def test_the_sweep_notices_a_dropped_argument(model_type, argument, monkeypatch):
     translate = attending._translate
     monkeypatch.setattr(
