@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geoaft import files
+from geoaft.data.duplicates import fingerprints, identities, size
 from geoaft.data.kinds import Dataset, Labelled, Rows
-from geoaft.data.likeness import fingerprints, identities, size
 from geoaft.data.own import OwnData
 from geoaft.data.source import Data, load
 from geoaft.errors import InputError, under

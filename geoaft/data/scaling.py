@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from geoaft.data.duplicates import number
 from geoaft.data.kinds import Labelled, Rows
-from geoaft.data.likeness import number
 
 _GRID = 2.0**24
 _CLEAR = np.pi / 4  # below 1, which some row must reach, and no value that a tidy table gives

@@ -35,7 +35,7 @@ def load(data: Data, home: Path) -> Dataset:
     if isinstance(data, str):
         registered: Dataset = registry.load("data set", data)()
         return registered
-    from geoaft.data.reading import read
+    from geoaft.data.files.reading import read
 
     return read(data, home)
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from geoaft.data.duplicates import firsts, identities, is_numeric, size
 from geoaft.data.kinds import Dataset, Labelled, Rows, SplitName
-from geoaft.data.likeness import firsts, identities, is_numeric, size
 from geoaft.errors import InputError
 from geoaft.options import Earlier, Options
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from geoaft.data.catalogue import CATALOGUE
+from geoaft.data.sets.catalogue import CATALOGUE
 from geoaft.gates.statistics import failure_bound
 from geoaft.protocol.cell import Setting
 from geoaft.protocol.plan import Plan

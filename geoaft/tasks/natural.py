@@ -12,8 +12,8 @@ from torch import Tensor
 
 from geoaft import registry
 from geoaft.data import piloted, source
+from geoaft.data.duplicates import firsts
 from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, SplitName, Taxonomy
-from geoaft.data.likeness import firsts
 from geoaft.data.splits import Division, Splits
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256

@@ -9,8 +9,8 @@ import pytest
 from numpy.typing import NDArray
 
 from geoaft import registry
+from geoaft.data.duplicates import size
 from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Taxonomy
-from geoaft.data.likeness import size
 from geoaft.data.splits import NAMES, Splits
 from geoaft.testing.contract import Case, Contract
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from geoaft.data.likeness import identities
+from geoaft.data.duplicates import identities
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError
 from geoaft.report import numbers

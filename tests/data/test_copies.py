@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from geoaft.data.building import labelled, strings
-from geoaft.data.likeness import identities
+from geoaft.data.duplicates import identities
 from geoaft.data.splits import NAMES, Splits
 
 

@@ -9,9 +9,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from geoaft.data import fetching
-from geoaft.data.catalogue import Pinned
-from geoaft.data.fetching import fetch
+from geoaft.data.sets import fetching
+from geoaft.data.sets.catalogue import Pinned
+from geoaft.data.sets.fetching import fetch
 from geoaft.errors import InputError
 
 CONTENT = b"text,label\n" * 50_000

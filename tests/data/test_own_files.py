@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from geoaft.data import limits
+from geoaft.data.files import limits
 from geoaft.errors import InputError
 
 EMBEDDINGS = np.array([[0.5, 1], [2, 3]], np.float16)

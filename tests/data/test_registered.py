@@ -14,8 +14,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from geoaft import registry
-from geoaft.data.catalogue import CATALOGUE
-from geoaft.data.fetching import folder
+from geoaft.data.sets.catalogue import CATALOGUE
+from geoaft.data.sets.fetching import folder
 from geoaft.data.source import load
 from geoaft.data.splits import NAMES, Splits
 
@@ -23,7 +23,7 @@ from geoaft.data.splits import NAMES, Splits
 @pytest.fixture
 def parse(monkeypatch):
     def parse(name, *files):
-        module = import_module(f"geoaft.data.{name}")
+        module = import_module(f"geoaft.data.sets.{name}")
         content = [file.encode() if isinstance(file, str) else file for file in files]
         assert len(content) == len(CATALOGUE[name].files)
         monkeypatch.setattr(module, "contents", lambda _: content)

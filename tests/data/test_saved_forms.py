@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geoaft.data import limits
+from geoaft.data.files import limits
 from geoaft.errors import InputError
 from tests.data.test_own_files import GREY, npz
 

@@ -70,7 +70,8 @@ def test_a_missing_file_says_where_paths_start(tmp_path):
 
 def test_reading_data_imports_no_heavy_package():
     code = (
-        "import sys, geoaft.data.source, geoaft.data.splits, geoaft.data.reading, geoaft.data.mrpc;"
+        "import sys, geoaft.data.source, geoaft.data.splits;"
+        "import geoaft.data.files.reading, geoaft.data.sets.mrpc;"
         "print(*{'torch', 'pandas', 'pyarrow', 'PIL', 'pooch', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

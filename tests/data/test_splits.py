@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from geoaft.data import digits
 from geoaft.data.building import labelled, strings
 from geoaft.data.kinds import Articles
+from geoaft.data.sets import digits
 from geoaft.data.splits import NAMES, Splits
 from geoaft.errors import InputError
 

@@ -6,7 +6,7 @@ import random
 import pandas as pd
 import pytest
 
-from geoaft.data import limits
+from geoaft.data.files import limits
 from geoaft.errors import InputError
 
 TEXT = {"text": "text", "label": "class_name"}

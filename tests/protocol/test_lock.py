@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.common import REPOSITORY
 from geoaft import registry
-from geoaft.data import fetching
-from geoaft.data.catalogue import CATALOGUE
+from geoaft.data.sets import fetching
+from geoaft.data.sets.catalogue import CATALOGUE
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.methods.lora import LoRA

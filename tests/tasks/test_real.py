@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers as hf
 
-from geoaft.data import fetching
+from geoaft.data.sets import fetching
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 from tests.tasks.own import fit, method, task

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import NearestCentroid
 
 from geoaft import registry
-from geoaft.data import digits
+from geoaft.data.sets import digits
 from geoaft.tasks.prototype import Prototype
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.synthetic import Synthetic

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks import plain_loop
-from geoaft.data import digits
+from geoaft.data.sets import digits
 from geoaft.data.splits import Splits
 from geoaft.errors import InputError
 from geoaft.protocol.resolve import resolve

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, fromstring
 import numpy as np
 
 from geoaft.data.building import strings
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Judged
+from geoaft.data.sets.fetching import contents, digest
 
 
 @cache

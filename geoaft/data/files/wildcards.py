@@ -5,8 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from geoaft.data.duplicates import equal_rows, firsts
 from geoaft.data.kinds import Labelled
-from geoaft.data.likeness import equal_rows, firsts
 from geoaft.errors import InputError
 
 _INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data import limits, naming, numbers, wildcards
 from geoaft.data.building import incidence, labelled, strings, taxonomy
+from geoaft.data.files import limits, naming, numbers, wildcards
+from geoaft.data.files.tables import Table, is_left_out, is_named, matching
 from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Modality, Taxonomy
 from geoaft.data.own import OwnData
-from geoaft.data.tables import Table, is_left_out, is_named, matching
 from geoaft.errors import InputError, unknown
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from geoaft.data.building import labelled
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Labelled
+from geoaft.data.sets.fetching import contents, digest
 
 
 @cache

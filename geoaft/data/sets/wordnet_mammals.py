@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import cache
 
 from geoaft.data.building import strings, taxonomy
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Taxonomy
+from geoaft.data.sets.fetching import contents, digest
 
 
 @cache

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from geoaft import files
-from geoaft.data.catalogue import CATALOGUE, Pinned
+from geoaft.data.sets.catalogue import CATALOGUE, Pinned
 from geoaft.errors import InputError
 from geoaft.hashing import sha256
 

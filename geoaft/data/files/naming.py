@@ -8,7 +8,7 @@ from unicodedata import category, normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.likeness import number
+from geoaft.data.duplicates import number
 from geoaft.errors import InputError
 
 Place = Callable[[int], str]

@@ -15,9 +15,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-from geoaft.data import embeddings, limits, running_text, tables
 from geoaft.data.building import strings
-from geoaft.data.columns import from_table
+from geoaft.data.files import embeddings, limits, plain_text, tables
+from geoaft.data.files.columns import from_table
 from geoaft.data.kinds import Articles, Dataset
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError, under
@@ -117,14 +117,14 @@ def _build(data: OwnData, parts: tuple[_Part, ...], digest: str) -> Dataset:
         joined = embeddings.join_arrays(arrays) if by_split else arrays[""]
         return embeddings.from_arrays(joined, digest, data.strict)
     if form == "folder of images":
-        from geoaft.data.images import from_images
+        from geoaft.data.files.images import from_images
 
         images = {f"{p.split}/{name}".lstrip("/"): image for p in parts for name, image in p.files}
         return from_images(images, digest, data.strict)
     if form == "text":
-        texts = each(lambda files: running_text.articles_of_file(*files.values()))
+        texts = each(lambda files: plain_text.articles_of_file(*files.values()))
     else:
-        texts = each(running_text.articles_of_files)
+        texts = each(plain_text.articles_of_files)
     return Articles(
         sha256=digest,
         texts=strings(text for own in texts.values() for text in own),

@@ -9,8 +9,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data import limits, naming
 from geoaft.data.building import labelled, strings
+from geoaft.data.files import limits, naming
 from geoaft.data.kinds import Labelled
 from geoaft.errors import InputError
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from geoaft.data import digits
 from geoaft.data.kinds import Labelled
+from geoaft.data.sets import digits
 
 
 @cache

@@ -3,8 +3,8 @@
 from functools import cache
 
 from geoaft.data.building import labelled, strings
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Labelled
+from geoaft.data.sets.fetching import contents, digest
 
 
 @cache

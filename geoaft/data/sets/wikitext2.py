@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from geoaft.data.building import strings
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Articles
+from geoaft.data.sets.fetching import contents, digest
 
 # Two lines of a formula look like a title, but have no blank lines around them.
 _BEFORE_TITLE = re.compile(r"^ \n(?= = [^=\n].* = \n \n)", re.MULTILINE)

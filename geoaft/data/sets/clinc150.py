@@ -4,8 +4,8 @@ import json
 from functools import cache
 
 from geoaft.data.building import labelled, strings
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Labelled
+from geoaft.data.sets.fetching import contents, digest
 
 _SPLITS = {"train": "train", "val": "validation", "test": "test"}
 

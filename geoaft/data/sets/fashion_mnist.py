@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from geoaft.data.fetching import contents, digest
 from geoaft.data.kinds import Labelled
+from geoaft.data.sets.fetching import contents, digest
 
 _CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 

@@ -13,11 +13,11 @@ from pathlib import PurePath
 from statistics import mode
 from typing import Any
 
-from geoaft.data import limits
-from geoaft.data.likeness import plain
+from geoaft.data.duplicates import plain
+from geoaft.data.files import limits
+from geoaft.data.files.plain_text import decode
+from geoaft.data.files.wildcards import is_index
 from geoaft.data.own import OwnData
-from geoaft.data.running_text import decode
-from geoaft.data.wildcards import is_index
 from geoaft.errors import InputError, unknown
 
 _HEADER_WITHIN = 30  # rows

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from geoaft.data import limits, naming
 from geoaft.data.building import labelled
+from geoaft.data.duplicates import fingerprint
+from geoaft.data.files import limits, naming
 from geoaft.data.kinds import Labelled
-from geoaft.data.likeness import fingerprint
 from geoaft.errors import InputError
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")

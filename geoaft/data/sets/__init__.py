@@ -1,0 +1,1 @@
+"""The registered data sets, their catalogue, and the fetching of their files."""
