@@ -211,6 +211,41 @@ def test_a_test_on_shared_examples_needs_five_seeds(tmp_path):
         freeze(saved(tmp_path, text))
 
 
+@pytest.mark.parametrize("head", ["", "%YAML 1.1\n---\n"])
+def test_scalars_follow_yaml_1_2_but_dates_and_names_stay_text(tmp_path, head):
+    typed = {"1e-3": 0.001, "-.5": -0.5, "1.": 1.0, "010": 10, "+7": 7, "TRUE": True, "~": None}
+    words = ["no", "on", "2024-01-31", "2024-13-45", "2024_01", "1_0.5", "0b10", "0x1f", "1:30"]
+    cases = typed | {word: word for word in [*words, "=", "_", "nan"]} | {"'1'": "1", "": None}
+    lines = "".join(f"- {text}\n" for text in cases)
+    found = read_yaml(saved(tmp_path, f"{head}a:\n{lines}"))["a"]
+    assert list(map(repr, found)) == list(map(repr, cases.values()))
+
+
+def test_keys_are_text_and_the_first_merged_mapping_wins(tmp_path):
+    text = "1: &a {1.0: x, null: y}\n01: {<<: [*a, {1.0: z, true: z}], null: own}"
+    assert read_yaml(saved(tmp_path, text)) == {
+        "1": {"1.0": "x", "null": "y"},
+        "01": {"1.0": "x", "null": "own", "true": "z"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: " + "1" * 5000, "a: cannot read '111"),
+        ("a: !!bool perhaps", "a: cannot read 'perhaps'"),
+        ("%YAML 1.9\n---\na: 1", "remove the `%YAML` line"),
+        ("a: *b", "line 1: found undefined alias"),
+        ("a: 1\n---\nb: 2", "line 2: but found another document"),
+        ("[a]: 1", "line 1: a key must be plain text"),
+    ],
+    ids=["digits", "tag", "version", "alias", "documents", "key"],
+)
+def test_yaml_that_cannot_be_read_gets_a_plain_message(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_yaml(saved(tmp_path, text))
+
+
 def test_text_in_another_encoding_is_refused_with_the_fix(tmp_path):
     with pytest.raises(InputError, match="save the file as UTF-8"):
         read_yaml(saved(tmp_path, ("# café\n" + CLEAN).encode("cp1252")))
