@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.kinds import Labelled, Modality, Taxonomy
+from geoaft.data.kinds import Graded, Labelled, Modality, Taxonomy
 from geoaft.errors import InputError
 
 
@@ -37,6 +37,27 @@ def labelled(
         assigned=None if assigned is None else np.array(assigned),
         groups=groups,
         parents=None if parent_of is None else _codes([parent_of[name] for name in classes])[1],
+    )
+
+
+def graded(
+    modality: Modality,
+    inputs: NDArray[np.generic],
+    targets: NDArray[np.float64],
+    *,
+    sha256: str,
+    assigned: Sequence[str] | None = None,
+    groups: NDArray[np.int64] | None = None,
+) -> Graded:
+    if targets.min() == targets.max():
+        raise InputError(f"every example has the target {targets[0]:g}; give a label that varies")
+    return Graded(
+        sha256=sha256,
+        modality=modality,
+        inputs=inputs,
+        targets=targets,
+        assigned=None if assigned is None else np.array(assigned),
+        groups=groups,
     )
 
 

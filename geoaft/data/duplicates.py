@@ -8,7 +8,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, Taxonomy
+from geoaft.data.kinds import Articles, Dataset, Judged, Prompted, Rows, Taxonomy, WithInputs
 
 _SLACK = 2
 """Related columns give more equal rows than independent ones would. Up to this factor is chance."""
@@ -38,7 +38,7 @@ def size(data: Dataset) -> int:
 
 
 def is_numeric(data: Dataset) -> bool:
-    return isinstance(data, Labelled) and data.modality == "features"
+    return isinstance(data, WithInputs) and data.modality == "features"
 
 
 def fingerprint(content: bytes) -> str:
@@ -52,6 +52,8 @@ def fingerprints(data: Dataset) -> list[str]:
 
 def identities(data: Dataset) -> NDArray[np.int64]:
     """A number that copies share. Rows of numbers that are equal by chance are no copies."""
+    if isinstance(data, WithInputs) and data.modality == "text pairs" and data.ordered:
+        return number(tuple(map(plain, pair)) for pair in data.inputs.tolist())
     if not is_numeric(data):
         return number(fingerprints(data))
     same = equal_rows(features := _examples(data))
@@ -92,7 +94,7 @@ def _variables(features: NDArray[np.float64]) -> Iterator[Rows]:
 
 def _contents(data: Dataset) -> Iterable[bytes]:
     examples = _examples(data)
-    if not isinstance(data, Labelled) or data.modality == "texts":
+    if not isinstance(data, WithInputs) or data.modality == "texts":
         return (ascii(plain(text)).encode() for text in examples)
     if data.modality == "text pairs":
         return (ascii(sorted(map(plain, pair))).encode() for pair in examples.tolist())
@@ -106,12 +108,14 @@ def _contents(data: Dataset) -> Iterable[bytes]:
 
 def _examples(data: Dataset) -> NDArray[Any]:
     match data:
-        case Labelled():
+        case WithInputs():
             return data.inputs
+        case Prompted():
+            return data.prompts
         case Judged():
             return data.queries
         case Taxonomy():
             return data.leaves
         case Articles():
             return data.texts
-    raise TypeError(f"a data set is Labelled, Judged, Taxonomy or Articles, not {type(data)}")
+    raise TypeError(f"a data set is one of the kinds in geoaft.data.kinds, not {type(data)}")

@@ -1,4 +1,4 @@
-"""The four shapes that data can have. A task takes one of them, wherever it came from."""
+"""The shapes that data can have. A task takes one of them, wherever it came from."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,20 +24,43 @@ class Dataset:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labelled(Dataset):
+class WithInputs(Dataset):
+    """Examples that each have one input, from which a class or a number is predicted."""
+
     modality: Modality
     inputs: NDArray[np.generic]
     """By example. Features are float64 rows. Texts are an object array of (examples,) strings, and
     pairs of (examples, 2). `inputs[n]` of images is uint8 (height, width), or with 3 channels last.
     """
+    columns: tuple[str, ...] = ()
+    """The table's column that each feature came from."""
+    ordered: bool = False
+    """Whether swapping a pair's texts makes another example, as in entailment, and not a copy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelled(WithInputs):
     labels: NDArray[np.int64]  # from 0
     classes: tuple[str, ...]
     parents: NDArray[np.int64] | None = None
     """Each class's coarser class, from 0, where labels have two levels."""
-    columns: tuple[str, ...] = ()
-    """The table's column that each feature came from."""
     originals: tuple[str, ...] = ()
     """A hash of each of a folder's images, from before they were brought to one size."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graded(WithInputs):
+    """Regression. Each example has a number to predict."""
+
+    targets: NDArray[np.float64]  # finite, and not all equal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompted(Dataset):
+    """Generation. An example is a prompt and the response that is wanted, which is never empty."""
+
+    prompts: NDArray[np.object_]
+    responses: NDArray[np.object_]
 
 
 @dataclass(frozen=True, kw_only=True)

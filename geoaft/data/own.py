@@ -10,11 +10,15 @@ from geoaft.options import Earlier, Options
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
-_SINGLE = ("text", "text_pair", "label", "parent", "query", "document", "child", "split", "group")
+_SINGLE = (
+    *("text", "text_pair", "label", "parent", "prompt", "response"),
+    *("query", "document", "child", "split", "group"),
+)
 # The columns that each shape of table needs, and those that it may have beside split and group.
 _SHAPES = (
     ({"text", "label"}, {"text_pair", "parent"}),
     ({"features", "label"}, {"parent"}),
+    ({"prompt", "response"}, set[str]()),
     ({"text"}, set[str]()),
     ({"query", "document"}, set[str]()),
     ({"child", "parent"}, set[str]()),
@@ -52,8 +56,11 @@ class OwnData(Options):
     features: tuple[Name, ...] | None = None
     """Columns of numbers. `*` stands for any characters, as in `dim_*`."""
     label: Name | None = None
+    """A class or, for regression, a number."""
     parent: Name | None = None
     """The coarser class of each label, or the parent of each `child`."""
+    prompt: Name | None = None
+    response: Name | None = None
     query: Name | None = None
     document: Name | None = None
     child: Name | None = None
@@ -90,7 +97,7 @@ class OwnData(Options):
         if keys and not any(needs <= rest <= needs | may for needs, may in _SHAPES):
             raise InputError(
                 f"the columns given ({', '.join(sorted(keys))}) describe no kind of data; give "
-                "text and label, features and label, text alone, query and document, or only "
-                "child and parent"
+                "text and label, features and label, prompt and response, text alone, query and "
+                "document, or only child and parent"
             )
         return self

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from geoaft import files
 from geoaft.data.duplicates import fingerprints, identities, size
-from geoaft.data.kinds import Dataset, Labelled, Rows
+from geoaft.data.kinds import Dataset, Graded, Labelled, Prompted, Rows, WithInputs
 from geoaft.data.own import OwnData
 from geoaft.data.source import Data, load
 from geoaft.errors import InputError, under
@@ -34,8 +34,8 @@ class _Record(Options):
     scored: list[Scored]
 
 
-def record(home: Path, data: Data, rows: Rows) -> None:
-    dataset = load(data, home)
+def record(home: Path, data: Data, rows: Rows, kind: type[Dataset] = Dataset) -> None:
+    dataset = load(data, home, kind)
     examples = _examples(dataset)
     scored = [examples[row] for row in rows]
     content = _Record(
@@ -52,11 +52,11 @@ def record(home: Path, data: Data, rows: Rows) -> None:
         ) from None
 
 
-def scored_rows(home: Path, data: Data) -> Rows:
+def scored_rows(home: Path, data: Data, kind: type[Dataset] = Dataset) -> Rows:
     """The rows that hold an example that some pilot scored, wherever it has moved since."""
     if not (records := [_read(path) for path in sorted((home / FOLDER).glob("[!.]*.json"))]):
         return np.array([], np.intp)
-    dataset = load(data, home)
+    dataset = load(data, home, kind)
     found, name, inputs = np.zeros(size(dataset), np.bool_), _name(dataset), _inputs(data, dataset)
     for each in records:
         if each.data == name:
@@ -69,7 +69,7 @@ def scored_rows(home: Path, data: Data) -> Rows:
             and each.inputs != inputs
         ):
             with suppress(InputError):  # the table may no longer have those columns
-                as_piloted = load(OwnData.parse(data.model_dump() | each.inputs), home)
+                as_piloted = load(OwnData.parse(data.model_dump() | each.inputs), home, kind)
         found |= _among(as_piloted, each.scored)
     same = identities(dataset)
     return np.flatnonzero(np.isin(same, same[found]))
@@ -92,7 +92,9 @@ def _among(data: Dataset, scored: list[Scored]) -> NDArray[np.bool_]:
 
 
 def _inputs(data: Data, dataset: Dataset) -> dict[str, Any]:
-    if not isinstance(data, OwnData) or not isinstance(dataset, Labelled):
+    if isinstance(data, OwnData) and data.prompt:
+        return {"prompt": data.prompt}
+    if not isinstance(data, OwnData) or not isinstance(dataset, WithInputs):
         return {}
     if data.features:
         return {"features": sorted(set(dataset.columns))}
@@ -100,7 +102,9 @@ def _inputs(data: Data, dataset: Dataset) -> dict[str, Any]:
 
 
 def _name(data: Dataset) -> str:
-    return sha256([data.sha256, type(data).__name__, size(data)])
+    # A table's rows are the same examples whether they have classes, targets or responses.
+    kind = Labelled if isinstance(data, Graded | Prompted) else type(data)
+    return sha256([data.sha256, kind.__name__, size(data)])
 
 
 def _examples(data: Dataset) -> list[Scored]:
@@ -108,6 +112,8 @@ def _examples(data: Dataset) -> list[Scored]:
     if isinstance(data, Labelled):
         hashes = [sha256(name)[:6] for name in data.classes]
         labels = [hashes[label] for label in data.labels]
+    elif isinstance(data, Graded):  # spelt as a class of that number would be
+        labels = [sha256(f"{target:g}")[:6] for target in data.targets]
     inputs = getattr(data, "originals", ()) or fingerprints(data)
     return list(zip(range(size(data)), inputs, labels, strict=True))
 

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geoaft.data.duplicates import number
-from geoaft.data.kinds import Labelled, Rows
+from geoaft.data.kinds import Rows, WithInputs
 
 _GRID = 2.0**24
 _CLEAR = np.pi / 4  # below 1, which some row must reach, and no value that a tidy table gives
 
 
-def standardised(data: Labelled, train: Rows) -> NDArray[np.float64]:
+def standardised(data: WithInputs, train: Rows) -> NDArray[np.float64]:
     """Each column with mean 0 and variance 1 over the training rows, or 0 if it is constant there.
 
     A column of lists is an embedding, whose coordinates keep their relative scale.

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, ValidationInfo
 
 from geoaft import registry
-from geoaft.data.kinds import Dataset
+from geoaft.data.kinds import Dataset, Graded
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError
 
@@ -30,14 +30,18 @@ def _choose(value: object, info: ValidationInfo) -> str | OwnData:
 Data = Annotated[str | OwnData, BeforeValidator(_choose)]
 
 
-def load(data: Data, home: Path) -> Dataset:
-    """The data, read once in a process unless its file changes. Callers must not alter it."""
+def load(data: Data, home: Path, kind: type[Dataset] = Dataset) -> Dataset:
+    """The data, read once in a process unless its file changes. Callers must not alter it.
+
+    A user's labels are numbers if the `kind` wanted is `Graded`, and otherwise classes. The data
+    may turn out to be of another kind, so the caller checks.
+    """
     if isinstance(data, str):
         registered: Dataset = registry.load("data set", data)()
         return registered
     from geoaft.data.files.reading import read
 
-    return read(data, home)
+    return read(data, home, numeric_labels=kind is Graded)
 
 
 def name_of(data: Data) -> str:

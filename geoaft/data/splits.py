@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from geoaft.data.duplicates import firsts, identities, is_numeric, size
-from geoaft.data.kinds import Dataset, Labelled, Rows, SplitName
+from geoaft.data.kinds import Dataset, Graded, Labelled, Rows, SplitName
 from geoaft.errors import InputError
 from geoaft.options import Earlier, Options
 
@@ -83,12 +83,16 @@ class Splits(Options):
             )
         places[piloted & (places == _TEST)] = _DROPPED
         caps = (self.max_train, self.max_validation, self.max_test)
+        if isinstance(data, Graded):  # so that a cap keeps a rare target beside a common one
+            labels = np.sign(data.targets - np.median(data.targets)).astype(np.int64)
         train, validation, test = (
             _subset(order[places[order] == place], labels, cap) for place, cap in enumerate(caps)
         )
         has_copies = same.max() + 1 < len(same)
         division = Division(train, validation, test, overlaps, same if has_copies else None)
         self._refuse_too_few(data, division)
+        if isinstance(data, Graded):
+            _refuse_constant(data, division)
         return division
 
     def divide_classes(self, count: int) -> Division:
@@ -185,6 +189,16 @@ class Splits(Options):
                 "if they are equal by chance, set `copies: apart`"
             ) + " and `overlap: keep`" * (not is_numeric(data))
         return causes
+
+
+def _refuse_constant(data: Graded, division: Division) -> None:
+    for name in NAMES:
+        if not np.ptp(targets := data.targets[division[name]]):
+            raise InputError(
+                f"the target is always {targets[0]:g} in {name}, which has "
+                f"{_count(len(targets), 'example')}; give that split targets that differ",
+                "splits",
+            )
 
 
 def _cuts(shares: NDArray[np.float64], count: int) -> Rows:

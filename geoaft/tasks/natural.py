@@ -13,7 +13,17 @@ from torch import Tensor
 from geoaft import registry
 from geoaft.data import piloted, source
 from geoaft.data.duplicates import firsts
-from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Rows, SplitName, Taxonomy
+from geoaft.data.kinds import (
+    Articles,
+    Dataset,
+    Graded,
+    Judged,
+    Labelled,
+    Prompted,
+    Rows,
+    SplitName,
+    Taxonomy,
+)
 from geoaft.data.splits import Division, Splits
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
@@ -31,6 +41,8 @@ T = TypeVar("T")
 
 _KINDS: dict[type[Dataset], str] = {
     Labelled: "labelled examples",
+    Graded: "examples with numeric targets",
+    Prompted: "prompts with responses",
     Judged: "queries with relevant documents",
     Taxonomy: "a taxonomy",
     Articles: "running text",
@@ -85,12 +97,12 @@ class Natural(Task):
         return torch.stack([units.bincount(row) / sizes for row in scores.cpu().double()])
 
     def record_pilot(self) -> None:
-        piloted.record(self._surroundings.home, self.data, self.division.validation)
+        piloted.record(self._surroundings.home, self.data, self.division.validation, self.takes)
 
     @cached_property
     def piloted_rows(self) -> Rows:
         with under("data"):
-            return piloted.scored_rows(self._surroundings.home, self.data)
+            return piloted.scored_rows(self._surroundings.home, self.data, self.takes)
 
     def clear_of_pilots(self) -> Self:
         """This task, with the same split unless that would test an example that a pilot scored."""
@@ -130,7 +142,7 @@ class Natural(Task):
     @cached_property
     def dataset(self) -> Any:
         with under("data"):
-            data = source.load(self.data, self._surroundings.home)
+            data = source.load(self.data, self._surroundings.home, self.takes)
             if not isinstance(data, self.takes):
                 raise InputError(
                     f"holds {_KINDS[type(data)]}; this task takes {_KINDS[self.takes]}"

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from geoaft import registry
 from geoaft.data.duplicates import size
-from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Taxonomy
+from geoaft.data.kinds import (
+    Articles,
+    Dataset,
+    Graded,
+    Judged,
+    Labelled,
+    Prompted,
+    Taxonomy,
+    WithInputs,
+)
 from geoaft.data.splits import NAMES, Splits
 from geoaft.testing.contract import Case, Contract
 
@@ -34,6 +43,13 @@ class DataSetContract(Contract):
         match data:
             case Labelled():
                 _check_labelled(data)
+            case Graded():
+                _check_graded(data)
+            case Prompted():
+                _check_texts(data.prompts, ())
+                _check_texts(data.responses, ())
+                assert len(data.responses) == size(data)
+                assert all(response.strip() for response in data.responses)
             case Judged():
                 _check_links(data.relevant, data.queries, data.documents)
             case Taxonomy():
@@ -53,7 +69,7 @@ class DataSetContract(Contract):
 
 def _plain(value: Any) -> Any:
     """Something that `==` compares whole. Images may be read only when they are asked for."""
-    if value is None or isinstance(value, str | tuple):
+    if value is None or isinstance(value, str | tuple | bool):
         return value
     return [item if isinstance(item, str) else np.asarray(item).tolist() for item in value]
 
@@ -62,6 +78,16 @@ def _check_labelled(data: Labelled) -> None:
     assert (data.labels.dtype, data.labels.shape) == (np.dtype(np.int64), (size(data),))
     assert set(data.labels) == set(range(len(data.classes)))
     assert data.parents is None or data.parents.shape == (len(data.classes),)
+    _check_inputs(data)
+
+
+def _check_graded(data: Graded) -> None:
+    assert (data.targets.dtype, data.targets.shape) == (np.dtype(np.float64), (size(data),))
+    assert np.isfinite(data.targets).all()
+    _check_inputs(data)
+
+
+def _check_inputs(data: WithInputs) -> None:
     if data.modality == "features":
         assert (data.inputs.dtype, data.inputs.ndim) == (np.dtype(np.float64), 2)
         assert np.isfinite(data.inputs).all()

@@ -1,5 +1,6 @@
 import pytest
 
+from geoaft.data.kinds import Dataset
 from geoaft.data.source import OwnData, load
 
 
@@ -7,9 +8,9 @@ from geoaft.data.source import OwnData, load
 def read(tmp_path):
     """Read a user's file or folder, having written it if its content is given."""
 
-    def read(path, content=None, **columns):
+    def read(path, content=None, kind=Dataset, **columns):
         if content is not None:
             (tmp_path / path).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(OwnData.parse({"path": path, **columns}), tmp_path)
+        return load(OwnData.parse({"path": path, **columns}), tmp_path, kind)
 
     return read

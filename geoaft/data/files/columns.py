@@ -3,20 +3,31 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.building import incidence, labelled, strings, taxonomy
+from geoaft.data.building import graded, incidence, labelled, strings, taxonomy
 from geoaft.data.files import limits, naming, numbers, wildcards
 from geoaft.data.files.tables import Table, is_left_out, is_named, matching
-from geoaft.data.kinds import Articles, Dataset, Judged, Labelled, Modality, Taxonomy
+from geoaft.data.kinds import (
+    Articles,
+    Dataset,
+    Graded,
+    Judged,
+    Labelled,
+    Modality,
+    Prompted,
+    Taxonomy,
+)
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError, unknown
 
+Supervised = TypeVar("Supervised", Labelled, Graded)
 
-def from_table(table: Table, data: OwnData, sha256: str) -> Dataset:
+
+def from_table(table: Table, data: OwnData, sha256: str, numeric_labels: bool) -> Dataset:
     if not data.headings():
         raise InputError(
             "name the columns beside `path`, as in `text: review` and `label: stars`; "
@@ -24,7 +35,9 @@ def from_table(table: Table, data: OwnData, sha256: str) -> Dataset:
         )
     columns = _Columns(table, data, sha256)
     if data.label:
-        return columns.labelled()
+        return columns.graded() if numeric_labels else columns.labelled()
+    if data.prompt:
+        return columns.prompted()
     if data.query:
         return columns.judged()
     return columns.taxonomy() if data.child else columns.articles()
@@ -59,18 +72,34 @@ class _Columns:
             self._refuse_header(labels)
         owners = self._owners() if self.data.features else []
         data = labelled(
-            *self._inputs(owners),
+            *(("features", self._parse(owners)) if owners else self._text_inputs()),
             labels,
             sha256=self.sha256,
             assigned=self.assigned,
             groups=self.groups,
             parent_of=parent_of,
         )
-        data = replace(data, columns=tuple(self.table.header[n] for n in owners))
-        if owners and self.data.strict:
-            single = (name for name, count in Counter(data.columns).items() if count == 1)
-            wildcards.refuse_giveaways(data, {n for n in single if not is_named(n, self.data)})
-        return data
+        return self._with_columns(data, owners)
+
+    def graded(self) -> Graded:
+        if self.data.parent:
+            raise InputError("only classes have parents, and not numbers; remove this", "parent")
+        self._texts("label")  # refuses an empty cell, or a list
+        owners = self._owners() if self.data.features else []
+        # Read together, since one decimal mark serves the whole table.
+        values = self._parse([*owners, self.index["label"]])
+        data = graded(
+            *(("features", values[:, :-1].copy()) if owners else self._text_inputs()),
+            values[:, -1].copy(),
+            sha256=self.sha256,
+            assigned=self.assigned,
+            groups=self.groups,
+        )
+        return self._with_columns(data, owners)
+
+    def prompted(self) -> Prompted:
+        prompts, responses = (strings(self._verbatim(key)) for key in ("prompt", "response"))
+        return Prompted(prompts=prompts, responses=responses, **self._shared(slice(None)))
 
     def articles(self) -> Articles:
         return Articles(texts=strings(self._texts("text")), **self._shared(slice(None)))
@@ -108,6 +137,14 @@ class _Columns:
             "groups": None if self.groups is None else self.groups[rows],
         }
 
+    def _with_columns(self, data: Supervised, owners: list[int]) -> Supervised:
+        """The data with its features' names, unless `*` matched one that gives the label away."""
+        data = replace(data, columns=tuple(self.table.header[n] for n in owners))
+        if owners and self.data.strict:
+            single = (name for name, count in Counter(data.columns).items() if count == 1)
+            wildcards.refuse_giveaways(data, {n for n in single if not is_named(n, self.data)})
+        return data
+
     def _refuse_unnamed_splits(self) -> None:
         for n, name in enumerate(self.table.header):
             if (
@@ -133,9 +170,7 @@ class _Columns:
                 "columns",
             )
 
-    def _inputs(self, owners: list[int]) -> tuple[Modality, NDArray[np.generic]]:
-        if owners:
-            return "features", self._features(owners)
+    def _text_inputs(self) -> tuple[Modality, NDArray[np.generic]]:
         if self.data.text_pair:
             pairs = zip(self._texts("text"), self._texts("text_pair"), strict=True)
             return "text pairs", strings(pairs)
@@ -154,7 +189,8 @@ class _Columns:
                 raise InputError(f"{count} columns are named {name!r}; rename all but one")
         return owners
 
-    def _features(self, owners: list[int]) -> NDArray[np.float64]:
+    def _parse(self, owners: list[int]) -> NDArray[np.float64]:
+        """(rows, owners): the numbers in these columns."""
         widths = Counter(owners)
         chosen, lengths = list(widths), list(widths.values())
         amount = len(owners) * len(self.rows)
@@ -163,9 +199,10 @@ class _Columns:
         for n, row in enumerate(self.rows):
             values = [_listed(row[column]) for column in chosen]
             if (own := list(map(len, values))) != lengths:
+                extra = self.index["label"] in widths  # a target is no feature
                 raise InputError(
-                    f"{self._place(n)} has {sum(own)} features and {self._place(0)} has "
-                    f"{len(owners)}; give each column lists of one length"
+                    f"{self._place(n)} has {sum(own) - extra} features and {self._place(0)} has "
+                    f"{len(owners) - extra}; give each column lists of one length"
                 )
             cells += [str(number).strip() for value in values for number in value]
 
@@ -173,10 +210,17 @@ class _Columns:
             row, feature = divmod(cell, len(owners))
             return f"{self._place(row)}, column {self.table.header[owners[feature]]!r}"
 
+        def fix(cell: int) -> str:
+            if self.data.columns and cell < len(owners):
+                return "correct the cell or, if this row is a header, remove `columns`"
+            if owners[cell % len(owners)] == self.index["label"]:
+                return numbers.FIX_TARGET
+            return "correct the cell, or list the column in `ignore`"
+
         # Tabs and bars come from any country, and 950 beside 1.200 may be thousands.
         unsure = self.data.strict and self.table.delimiter in ("\t", "|")
         commas_likely = self.table.delimiter == ";" or (unsure and any("." not in c for c in cells))
-        return numbers.parse(cells, place, commas_likely).reshape(-1, len(owners))
+        return numbers.parse(cells, place, fix, commas_likely).reshape(-1, len(owners))
 
     def _find(self, key: str, name: str) -> list[int]:
         header = self.table.header
@@ -200,6 +244,11 @@ class _Columns:
 
     def _texts(self, key: str) -> list[str]:
         return [self._text(n, key) for n in range(len(self.rows))]
+
+    def _verbatim(self, key: str) -> list[str]:
+        """Texts with their no-break spaces too, since a model may have to write them."""
+        cells = zip((row[self.index[key]] for row in self.rows), self._texts(key), strict=True)
+        return [cell.strip() if isinstance(cell, str) else text for cell, text in cells]
 
     def _names(self, key: str) -> list[str]:
         return naming.names(self._texts(key), self._place, key, self.data.strict)

@@ -9,9 +9,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.building import labelled, strings
-from geoaft.data.files import limits, naming
-from geoaft.data.kinds import Labelled
+from geoaft.data.building import graded, labelled, strings
+from geoaft.data.files import limits, naming, numbers
+from geoaft.data.kinds import Graded, Labelled
 from geoaft.errors import InputError
 
 _ARRAYS = ("embeddings", "labels", "splits", "groups", "parents")
@@ -47,24 +47,26 @@ def join_arrays(parts: Mapping[str, Arrays]) -> Arrays:
     return joined | {"splits": np.repeat(list(parts), sizes)}
 
 
-def from_arrays(arrays: Arrays, sha256: str, strict: bool) -> Labelled:
+def from_arrays(
+    arrays: Arrays, sha256: str, strict: bool, numeric_labels: bool
+) -> Labelled | Graded:
     cells = {name: array.tolist() for name, array in arrays.items() if name != "embeddings"}
-    labels = naming.names(cells["labels"], _place, "label", strict)
     assigned = naming.splits(cells["splits"], _place) if "splits" in cells else None
     groups = naming.groups(cells["groups"], assigned, _place, strict) if "groups" in cells else None
-    parent_of = None
+    shared: dict[str, Any] = {"sha256": sha256, "assigned": assigned, "groups": groups}
+    if numeric_labels:
+        targets = numbers.parse(
+            [cell or "nan" for cell in cells["labels"]],
+            lambda n: f"labels[{n}]",
+            lambda _: numbers.FIX_TARGET,
+            commas_likely=False,
+        )
+        return graded("features", arrays["embeddings"], targets, **shared)
+    labels, parent_of = naming.names(cells["labels"], _place, "label", strict), None
     if "parents" in cells:
         parents = naming.names(cells["parents"], _place, "parent", strict)
         parent_of = naming.one_each(labels, parents, _place, "label", "parent")
-    return labelled(
-        "features",
-        arrays["embeddings"],
-        labels,
-        sha256=sha256,
-        assigned=assigned,
-        groups=groups,
-        parent_of=parent_of,
-    )
+    return labelled("features", arrays["embeddings"], labels, parent_of=parent_of, **shared)
 
 
 def _unpack(content: bytes) -> Arrays:

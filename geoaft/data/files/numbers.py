@@ -19,12 +19,19 @@ def _grammar(decimal: str, thousands: str) -> Callable[[str], float]:
 
 
 _POINT, _COMMA = _grammar(".", ","), _grammar(",", ".")
+FIX_TARGET = "correct it or, if the labels are classes, use a task that classifies"
 
 
 def parse(
-    cells: Sequence[str], place: Callable[[int], str], commas_likely: bool
+    cells: Sequence[str],
+    place: Callable[[int], str],
+    fix: Callable[[int], str],
+    commas_likely: bool,
 ) -> NDArray[np.float64]:
-    """One decimal mark must fit every cell. `place` names a cell in an error."""
+    """One decimal mark must fit every cell.
+
+    In an error, `place` names a cell, and `fix` says what to do if it holds no number.
+    """
     with suppress(ValueError):  # the usual case, and several times faster
         if np.isfinite(usual := np.array(cells, np.float64)).all() and (
             not commas_likely or any("." in cell and np.isnan(_COMMA(cell)) for cell in cells)
@@ -34,10 +41,7 @@ def parse(
     no_point, no_comma = ~np.isfinite(points), ~np.isfinite(commas)
     if (neither := no_point & no_comma).any():
         n = int(neither.argmax())
-        raise InputError(
-            f"{place(n)}: {cells[n]!r:.60} is not a finite number; correct the cell, or list the "
-            "column in `ignore`"
-        )
+        raise InputError(f"{place(n)}: {cells[n]!r:.60} is not a finite number; {fix(n)}")
     if no_point.any() and no_comma.any():
         m, n = int(no_point.argmax()), int(no_comma.argmax())
         raise InputError(

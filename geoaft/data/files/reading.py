@@ -42,7 +42,7 @@ class _Part(NamedTuple):
     files: tuple[tuple[str, bytes], ...]
 
 
-def read(data: OwnData, home: Path) -> Dataset:
+def read(data: OwnData, home: Path, numeric_labels: bool) -> Dataset:
     """Bytes are read every time and parsed once, so an edit is never missed."""
     parts = []
     for split, name in data.paths().items():
@@ -54,7 +54,7 @@ def read(data: OwnData, home: Path) -> Dataset:
             if any(part.path == path for part in parts[:-1]):
                 raise InputError("two splits have this path; give each its own, or leave one out")
     with under(file=None if parts[0].split else parts[0].path):
-        return _parsed(data, tuple(parts))
+        return _parsed(data, tuple(parts), numeric_labels)
 
 
 @contextmanager
@@ -95,12 +95,12 @@ def _load(path: Path, data: OwnData) -> tuple[str, tuple[tuple[str, bytes], ...]
 
 
 @lru_cache(maxsize=4)
-def _parsed(data: OwnData, parts: tuple[_Part, ...]) -> Dataset:
+def _parsed(data: OwnData, parts: tuple[_Part, ...], numeric_labels: bool) -> Dataset:
     digest, *aliases = (_digest(parts, line_end) for line_end in (b"\n", b"\r\n", None))
-    return replace(_build(data, parts, digest), aliases=tuple(aliases))
+    return replace(_build(data, parts, digest, numeric_labels), aliases=tuple(aliases))
 
 
-def _build(data: OwnData, parts: tuple[_Part, ...], digest: str) -> Dataset:
+def _build(data: OwnData, parts: tuple[_Part, ...], digest: str, numeric_labels: bool) -> Dataset:
     def each(parse: Callable[[Mapping[str, bytes]], T]) -> dict[str, T]:
         found = {}
         for part in parts:
@@ -111,11 +111,12 @@ def _build(data: OwnData, parts: tuple[_Part, ...], digest: str) -> Dataset:
     form, by_split = parts[0].form, bool(parts[0].split)
     if form == "table":
         own = each(lambda files: tables.read_table(*next(iter(files.items())), data))
-        return from_table(tables.join(own, data) if by_split else own[""], data, digest)
+        table = tables.join(own, data) if by_split else own[""]
+        return from_table(table, data, digest, numeric_labels)
     if form == ".npz file":
         arrays = each(lambda files: embeddings.read_arrays(*files.values()))
         joined = embeddings.join_arrays(arrays) if by_split else arrays[""]
-        return embeddings.from_arrays(joined, digest, data.strict)
+        return embeddings.from_arrays(joined, digest, data.strict, numeric_labels)
     if form == "folder of images":
         from geoaft.data.files.images import from_images
 
