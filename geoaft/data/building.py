@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 from numpy.typing import NDArray
 
-from geoaft.data.kinds import Graded, Labelled, Modality, Taxonomy
+from geoaft.data.kinds import Graded, Labelled, Modality, SplitName, Taxonomy
 from geoaft.errors import InputError
 
 
@@ -38,6 +38,19 @@ def labelled(
         groups=groups,
         parents=None if parent_of is None else _codes([parent_of[name] for name in classes])[1],
     )
+
+
+def from_numbered_lines(
+    files: Mapping[SplitName, str], classes: Sequence[str], sha256: str
+) -> Labelled:
+    """Each line of a split's file is the number of a class, a space and a text."""
+    rows = [
+        (text.strip(), classes[int(number)], split)
+        for split, content in files.items()
+        for number, text in (line.split(" ", 1) for line in content.split("\n") if line)
+    ]
+    texts, names, assigned = zip(*rows, strict=True)
+    return labelled("texts", strings(texts), names, sha256=sha256, assigned=assigned)
 
 
 def graded(

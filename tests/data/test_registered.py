@@ -14,6 +14,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from geoaft import registry
+from geoaft.data.duplicates import identities
 from geoaft.data.sets.catalogue import CATALOGUE
 from geoaft.data.sets.fetching import folder
 from geoaft.data.source import load
@@ -23,11 +24,11 @@ from geoaft.data.splits import NAMES, Splits
 @pytest.fixture
 def parse(monkeypatch):
     def parse(name, *files):
-        module = import_module(f"geoaft.data.sets.{name}")
+        module = import_module((loader := registry.load("data set", name)).__module__)
         content = [file.encode() if isinstance(file, str) else file for file in files]
         assert len(content) == len(CATALOGUE[name].files)
         monkeypatch.setattr(module, "contents", lambda _: content)
-        return module.load.__wrapped__()  # past the cache
+        return loader.__wrapped__()  # past the cache
 
     return parse
 
@@ -73,6 +74,41 @@ def test_banking77_keeps_a_text_with_line_breaks_whole(parse):
     data = parse("banking77", header + '"\r\na,\r\nb",Refund\r\n', header + "c,reverted?\r\n")
     assert (data.inputs.tolist(), data.classes) == (["a,\nb", "c"], ("Refund", "reverted?"))
     assert data.assigned.tolist() == ["train", "test"]
+
+
+def test_stsb_has_no_header_and_quotes_its_cells(parse):
+    data = parse("stsb", '"a, ""b""",c,5.0\r\n', "d,e,0.25\r\n", "f,g,0.0\r\n")
+    assert data.inputs.tolist() == [['a, "b"', "c"], ["d", "e"], ["f", "g"]]
+    assert (data.targets.tolist(), data.assigned.tolist()) == ([5, 0.25, 0], list(NAMES))
+
+
+def test_a_swapped_pair_of_sick_is_a_copy_for_relatedness_but_not_for_entailment(parse):
+    header = "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tentailment_judgment\n"
+    rows = ["1\ta\tb\t4.5\tENTAILMENT\n", "2\tb\ta\t4\tNEUTRAL\n", "3\tA\tb\t1\tNEUTRAL\r\n"]
+    entailment, related = (
+        parse(name, *(header + row for row in rows)) for name in ("sick", "sick_relatedness")
+    )
+    assert entailment.inputs.tolist() == [["a", "b"], ["b", "a"], ["A", "b"]]
+    assert (entailment.classes, entailment.labels.tolist()) == (
+        ("entailment", "neutral"),
+        [0, 1, 1],
+    )
+    assert (related.targets.tolist(), related.assigned.tolist()) == ([4.5, 4, 1], list(NAMES))
+    assert (identities(entailment).tolist(), identities(related).tolist()) == ([0, 1, 0], [0, 0, 0])
+
+
+def test_sst2_gets_its_brackets_back(parse):
+    data = parse("sst2", "1 a -lrb- crème -rrb- .\n", "0 b\n", "1 2 c\n")
+    assert data.inputs.tolist() == ["a ( crème ) .", "b", "2 c"]
+    assert [data.classes[label] for label in data.labels] == ["positive", "negative", "positive"]
+    assert data.assigned.tolist() == list(NAMES)
+
+
+def test_trec_is_latin_1_and_has_no_validation(parse):
+    data = parse("trec", b"3 Who\xf0 ?\n4 Where ?\n", "5 How far ?\n")
+    assert data.inputs.tolist() == ["Whoð ?", "Where ?", "How far ?"]
+    assert [data.classes[label] for label in data.labels] == ["person", "location", "number"]
+    assert data.assigned.tolist() == ["train", "train", "test"]
 
 
 def test_omniglot_counts_an_alphabet_in_both_archives_once(parse):
@@ -136,6 +172,11 @@ def test_wikitext2_starts_articles_only_at_titles(parse):
         ("mrpc", [3668, 408, 1725]),
         ("clinc150", [15000, 3000, 4500]),
         ("banking77", [10003, 0, 3080]),
+        ("stsb", [5749, 1500, 1379]),
+        ("sick", [4500, 500, 4927]),
+        ("sick_relatedness", [4500, 500, 4927]),
+        ("sst2", [6920, 872, 1821]),
+        ("trec", [5452, 0, 500]),
         ("wikitext2", [60, 0, 60]),
     ],
 )
@@ -165,6 +206,21 @@ def test_classes_have_their_published_sizes(name, per_class, shape, parents):
 def test_five_of_clinc150s_training_texts_are_dropped_as_copies():
     division = Splits().divide(real("clinc150"))
     assert (division.overlaps, len(division.train)) == (5, 14995)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("name", "span"), [("stsb", (0, 5)), ("sick_relatedness", (1, 5))])
+def test_scores_have_their_published_range(name, span):
+    targets = real(name).targets
+    assert (targets.min(), targets.max()) == span
+
+
+@pytest.mark.real
+def test_sicks_training_labels_have_their_published_counts():
+    data = real("sick")
+    counts = np.bincount(data.labels[data.assigned == "train"])
+    expected = {"neutral": 2536, "entailment": 1299, "contradiction": 665}
+    assert dict(zip(data.classes, counts, strict=True)) == expected
 
 
 @pytest.mark.real
