@@ -72,7 +72,8 @@ class _Columns:
             self._refuse_header(labels)
         owners = self._owners() if self.data.features else []
         data = labelled(
-            *(("features", self._parse(owners)) if owners else self._text_inputs()),
+            self._modality(),
+            self._parse(owners) if owners else self._text_inputs(),
             labels,
             sha256=self.sha256,
             assigned=self.assigned,
@@ -89,7 +90,8 @@ class _Columns:
         # Read together, since one decimal mark serves the whole table.
         values = self._parse([*owners, self.index["label"]])
         data = graded(
-            *(("features", values[:, :-1].copy()) if owners else self._text_inputs()),
+            self._modality(),
+            values[:, :-1].copy() if owners else self._text_inputs(),
             values[:, -1].copy(),
             sha256=self.sha256,
             assigned=self.assigned,
@@ -170,11 +172,15 @@ class _Columns:
                 "columns",
             )
 
-    def _text_inputs(self) -> tuple[Modality, NDArray[np.generic]]:
+    def _modality(self) -> Modality:
+        if self.data.features:
+            return "features"
+        return "text pairs" if self.data.text_pair else "texts"
+
+    def _text_inputs(self) -> NDArray[np.object_]:
         if self.data.text_pair:
-            pairs = zip(self._texts("text"), self._texts("text_pair"), strict=True)
-            return "text pairs", strings(pairs)
-        return "texts", strings(self._texts("text"))
+            return strings(zip(self._texts("text"), self._texts("text_pair"), strict=True))
+        return strings(self._texts("text"))
 
     def _owners(self) -> list[int]:
         """Each feature's column. A cell may hold a list, as embeddings do in Parquet and JSON."""
