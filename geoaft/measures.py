@@ -20,6 +20,8 @@ class Metric(Options):
     """Whether the metric is the mean of a score for each test example."""
     fraction: bool = False
     """Whether it is stored as a fraction and shown in points."""
+    aggregation: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """For a metric that is not a mean: its function in `geoaft.metrics.aggregations`."""
 
     @property
     def sign(self) -> int:
@@ -37,6 +39,8 @@ class DataFacts(Options):
     """Of each data set and local model, and the commit of each Hub model."""
     test_examples: int | None = None
     """The size of the shared test set, in a crossed design."""
+    test_rows: int | None = Field(default=None, exclude_if=lambda count: count is None)
+    """Its rows, if some are related and so count as one example."""
     test_digest: str | None = None
     """Equal for two regimes if they are tested on the same examples, in the same order."""
     overlaps: int = 0

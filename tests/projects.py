@@ -18,7 +18,7 @@ from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import PROBED_COSTS
 from geoaft.workflow import registering
 from geoaft.workflow.collecting import collect
-from geoaft.workflow.running import probe_cells, train_cell
+from geoaft.workflow.running import probe_cells, train_job
 from geoaft.workflow.studies import open_study
 
 TOY = {
@@ -39,7 +39,7 @@ def small_study(**changes):
         "format": 1,
         "study": "small",
         "seeds": {"search": [100, 101], "final": list(range(8))},
-        "search": {"trials": 2},
+        "search": {"trials": 2, "selection": "once"},
         "regimes": {
             "toy": TOY,
             "digits": {"task": "prototype", "data": "digits", "latent_dim": 4, "steps": 20},
@@ -72,6 +72,11 @@ def touched(lock):
     """The gates whose wording or cells differ between a lock's first revision and its last."""
     first, last = lock.revisions[0], lock.current
     return {key for key in last.gates() if GATES.terms(first, key) != GATES.terms(last, key)}
+
+
+def cell_records():
+    """The record of each of the small study's cells, which are one job each."""
+    return {job.cell.pair: path for path, job in open_study("small").jobs.items()}
 
 
 def assert_same_bits(found, expected):
@@ -130,9 +135,9 @@ class Project:
     def run_in_process(self):
         """What the workflow does, without a process for each job."""
         study = open_study("small")
-        for path in study.cell_records.values():
+        for path in study.jobs:
             if not path.exists():
-                train_cell(study, path)
+                train_job(study, path)
         if not study.cost_record.exists():
             probe_cells(study, study.cost_record)
         self.collect()

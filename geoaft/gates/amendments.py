@@ -13,6 +13,8 @@ EXPLORATORY = "exploratory"
 """The verdict of a claim that was not registered before its study's first test score."""
 WITHDRAWN = "withdrawn"
 """The exploratory verdict of a claim that an amendment removed."""
+GAPS = ("incomplete", "not run")
+"""The verdicts of a claim that lacks a result."""
 _NUMBERS = ("estimate", "lower", "upper")
 
 Key = tuple[str, ...]
@@ -32,9 +34,7 @@ class Terms:
         return cls((wording, plan.protocol.statistics), cells)
 
     def completed_by(self, later: "Terms", scored: Sequence[Pair]) -> bool:
-        """Whether the later terms fill a gap, and change nothing that had a test score."""
-        if self.cells.keys() <= set(scored):
-            return False
+        """Whether the later terms change nothing that had a test score."""
         kept = [later.cells.get(p) == cell for p, cell in self.cells.items() if p in scored]
         return not kept or (self.wording == later.wording and all(kept))
 
@@ -99,7 +99,7 @@ def standing_rows(claims: Claims, plans: Sequence[Plan], rounds: Sequence[Judged
     found = [claims.of(each) for each in rounds]
     for key in dict.fromkeys(key for each in found for key in each):
         terms = [claims.terms(plan, key) for plan in plans]
-        first = _first_decided(terms, rounds, [each.get(key) for each in found])
+        first = _first_decided(claims, terms, rounds, [each.get(key) for each in found])
         latest = found[-1].get(key, [])
         standing = latest if terms[-1] else []
         marks = {"amended": any(each != terms[0] for each in terms), "withdrawn": not standing}
@@ -122,6 +122,7 @@ def standing_rows(claims: Claims, plans: Sequence[Plan], rounds: Sequence[Judged
 
 
 def _first_decided(
+    claims: Claims,
     terms: Sequence[Terms | None],
     rounds: Sequence[Judged],
     rows: Sequence[list[Row] | None],
@@ -131,7 +132,9 @@ def _first_decided(
         return None
     for number, (then, later) in enumerate(pairwise(rounds)):
         before, after = terms[then.revision], terms[later.revision]
-        if not (before and after and rows[number + 1] and before.completed_by(after, then.cells)):
+        has_gap = any(row[claims.verdict] in GAPS for row in rows[number] or ())
+        can_fill = before and after and before.completed_by(after, then.cells)
+        if not (has_gap and can_fill and rows[number + 1]):
             return number
     return len(rounds) - 1
 

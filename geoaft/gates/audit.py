@@ -14,7 +14,9 @@ from geoaft.gates.decisions import gate_verdict
 from geoaft.gates.history import Stored
 from geoaft.gates.results import Results
 from geoaft.gates.tables import KEYS, STORED_VERDICT
+from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT
 from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import BASE
 from geoaft.store import layout
 from geoaft.store.metrics import SCHEMA, Selection, rows_sha256
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
@@ -56,20 +58,27 @@ def _hashes(results: Stored) -> Iterator[str]:
 
 def _registered(plan: Plan) -> Iterator[tuple[tuple[Any, ...], int]]:
     """(regime, method, phase, search trial, seed, split, metric), with its number of examples."""
-    seeds = plan.protocol.seeds
     for name, method in plan.pairs():
         regime = plan.regimes[name]
         trials = range(plan.protocol.search.trials if plan.is_searched(name, method) else 0)
-        fits = [("search", trial, seed, "validation") for trial in trials for seed in seeds.search]
-        fits += [("final", -1, seed, "test") for seed in seeds.final]
+        fits = [
+            ("search", t, seed, "validation") for t in trials for seed in plan.searching_seeds()
+        ]
+        fits += [("final", -1, seed, "test") for seed in plan.protocol.seeds.final]
         for *fit, split in fits:
-            for metric, kind in regime.metrics.items():
-                examples = regime.setting.data.test_examples if kind.per_example else None
-                yield (name, method, *fit, split, metric), (split == "test" and examples) or 0
+            for metric in regime.metrics:
+                yield (
+                    (name, method, *fit, split, metric),
+                    (split == "test" and regime.examples_of(metric)) or 0,
+                )
+            if split == "test" and regime.predictions:
+                yield (name, method, *fit, split, PREDICTION), regime.predictions
             for metric in (DIVERGED, STEPS):
                 yield (name, method, *fit, "", metric), 0
         for metric in (*COUNTED_COSTS, *PROBED_COSTS):
             yield (name, method, "cost", -1, -1, "", metric), 0
+        for metric in (TARGET, UNIT) if method == BASE and regime.predictions else ():
+            yield (name, method, "data", -1, -1, "test", metric), regime.predictions
 
 
 def _rows(results: Stored) -> Iterator[str]:
@@ -77,6 +86,9 @@ def _rows(results: Stored) -> Iterator[str]:
     rows = results.store.rows.fillna({"trial": -1, "seed": -1, "split": "", "example": -1})
     if not np.isfinite(rows["value"].to_numpy(float)).all():
         yield "a value is not a finite number"
+    # A cell has counts for each trial that a seed chose. The check of selections sees to those.
+    counts_of = rows[rows["metric"].isin(COUNTED_COSTS)].drop_duplicates(keys)
+    rows = rows.drop(counts_of.index[counts_of.duplicated(["regime", "method", "metric"])])
     rows["trial"] = rows["trial"].where(rows["phase"] == "search", -1)
     summary = rows.groupby(keys, sort=False, dropna=False)["example"]
     table = summary.agg(["size", "nunique", "min", "max"])
@@ -109,26 +121,60 @@ def _label(key: tuple[Any, ...]) -> str:
 
 def _sealed(results: Stored) -> Iterator[str]:
     rows = results.store.rows
-    leaks = rows[(rows["split"] == "test") & (rows["phase"] != "final")]
+    leaks = rows[(rows["split"] == "test") & ~rows["phase"].isin(["final", "data"])]
     for regime, method in leaks[["regime", "method"]].drop_duplicates().to_numpy():
         yield f"{method} in {regime}: the search has scores on test"
 
 
 def _selections(results: Stored) -> Iterator[str]:
     plan, store = results.lock.current, results.store
-    later = store.rows.loc[store.rows["phase"] != "search", ["regime", "method", "trial"]]
-    used = later.groupby(["regime", "method"])["trial"].unique().to_dict()
+    later = store.rows[store.rows["phase"].isin(["final", "cost"])].fillna({"seed": -1})
+    used = later.groupby(["regime", "method", "seed"])["trial"].unique().to_dict()
     for regime, method in plan.pairs():
-        main = plan.regimes[regime].main_metric
-        searched = store.select(regime, method, "search", main)
-        scores: dict[int, list[float]] = {}
-        for trial, _, _, on_validation, value in zip(*searched, strict=True):
-            if on_validation and trial >= 0 and not np.isnan(value):
-                scores.setdefault(int(trial), []).append(value)
-        best = plan.regimes[regime].metrics[main].best(scores) if scores else 0
-        if (trials := list(used.get((regime, method), [best]))) != [best]:
-            chosen = ", ".join(map(str, trials))
-            yield f"{method} in {regime}: trial {best} was best on validation, not {chosen}"
+        best = _best_trials(results, regime, method)
+        for seed, trial in best.items():
+            if (trials := list(used.get((regime, method, seed), [trial]))) != [trial]:
+                chosen = ", ".join(map(str, trials))
+                yield f"{method} in {regime}: trial {trial} was best on validation, not {chosen} (seed {seed})"
+        if (costed := set(used.get((regime, method, -1), best.values()))) != set(best.values()):
+            yield f"{method} in {regime}: its costs are of the trials {sorted(costed)}"
+
+
+def _best_trials(results: Stored, regime: str, method: str) -> dict[int, int]:
+    """What each final seed should have used."""
+    plan, name = results.lock.current, results.lock.current.selects_by(regime)
+    shared = plan.protocol.search.selection == "once"
+    scores: dict[int | None, dict[int, list[float]]] = {}
+    for trial, seed, _, on_validation, value in zip(
+        *results.store.select(regime, method, "search", name), strict=True
+    ):
+        if on_validation and trial >= 0 and not np.isnan(value):
+            scores.setdefault(None if shared else seed, {}).setdefault(int(trial), []).append(value)
+    best = {seed: plan.regimes[regime].metrics[name].best(each) for seed, each in scores.items()}
+    return {seed: best.get(None if shared else seed, 0) for seed in plan.protocol.seeds.final}
+
+
+def _aggregates(results: Stored) -> Iterator[str]:
+    plan, store, seeds = (
+        results.lock.current,
+        results.store,
+        results.lock.current.protocol.seeds.final,
+    )
+    for name, method in plan.pairs():
+        regime = plan.regimes[name]
+        truth = store.truth(name, regime.predictions) if regime.predictions else None
+        predictions = truth and store.final(name, method, PREDICTION, seeds, regime.predictions)
+        for metric, kind in regime.metrics.items():
+            if not (truth and kind.aggregation) or predictions is None:
+                continue
+            stored = store.final(name, method, metric, seeds)
+            for seed, held, row in zip(
+                seeds, () if stored is None else stored, predictions, strict=False
+            ):
+                if not math.isclose(
+                    right := truth.score(kind.aggregation, row), held, rel_tol=1e-9, abs_tol=1e-9
+                ):
+                    yield f"{method} in {name}, seed {seed}: {metric} is {held}, but recomputes as {right}"
 
 
 def _budgets(results: Stored) -> Iterator[str]:
@@ -204,6 +250,7 @@ CHECKS: dict[str, Callable[[Results], Iterator[str]]] = {
     "cells, seeds and examples": _rows,
     "test split sealed": _sealed,
     "selections": _selections,
+    "metrics from predictions": _aggregates,
     "trials and budgets": _budgets,
     "earlier results": _earlier,
     "verdicts": _verdicts,

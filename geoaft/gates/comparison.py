@@ -40,10 +40,14 @@ class Comparison:
 
 
 def final_scores(plan: Plan, store: Store, regime: str, method: str, metric: str) -> Scores | None:
-    """A cell's test scores on the registered seeds, or None unless all are there."""
-    planned = plan.regimes[regime]
-    examples = planned.setting.data.test_examples if planned.metrics[metric].per_example else None
-    return store.final(regime, method, metric, plan.protocol.seeds.final, examples)
+    """A cell's test scores on the registered seeds, or None unless all are there.
+
+    For a metric that is not a mean, its pseudo-values stand in for the examples' scores.
+    """
+    planned, seeds = plan.regimes[regime], plan.protocol.seeds.final
+    if aggregation := planned.metrics[metric].aggregation:
+        return store.pseudo_values(regime, method, aggregation, seeds, planned.predictions)
+    return store.final(regime, method, metric, seeds, planned.examples_of(metric))
 
 
 def compare(
@@ -75,9 +79,11 @@ def reach_of(metric: Metric, *scores: Scores) -> float | None:
 
 def identical_methods(plan: Plan, store: Store, regime: str) -> list[list[str]]:
     """Methods that got the same test scores, to the last bit. They are one method in effect."""
-    alike = defaultdict(list)
-    for method in plan.regimes[regime].parameters:
-        found = [final_scores(plan, store, regime, method, m) for m in plan.regimes[regime].metrics]
+    planned, seeds, alike = plan.regimes[regime], plan.protocol.seeds.final, defaultdict(list)
+    for method in planned.parameters:
+        found = [
+            store.final(regime, method, m, seeds, planned.examples_of(m)) for m in planned.metrics
+        ]
         if scores := tuple(each.tobytes() for each in found if each is not None):
             alike[scores].append(method)
     return [methods for methods in alike.values() if len(methods) > 1]

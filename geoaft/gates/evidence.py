@@ -27,7 +27,10 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
     comparisons = {name: _compare(plan, store, regime, gate, name) for name in gate.comparators}
     faults = [each.fault for each in comparisons.values() if each.fault]
     differences = [each.difference for each in comparisons.values() if each.difference]
-    counts = {pair: store.cost(*pair, "trainable_parameters") for pair in gate.pairs(regime)}
+    counts = {
+        pair: store.cost(*pair, "trainable_parameters", max if pair[1] == gate.method else min)
+        for pair in gate.pairs(regime)
+    }
     known = {pair: count for pair, count in counts.items() if count is not None}
     if len(differences) < len(comparisons) or len(known) < len(counts):
         note = "; ".join(dict.fromkeys(faults)) or "a parameter count is missing"

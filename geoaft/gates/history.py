@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from geoaft.gates.amendments import EXPLORATORY
+from geoaft.gates.amendments import EXPLORATORY, GAPS
 from geoaft.gates.judging import judge
 from geoaft.protocol.lock import Judged, Lock, Row, read_lock
 from geoaft.protocol.plan import Plan
@@ -76,10 +76,9 @@ def _as_first_frozen(stored: Stored) -> Judged:
 
     def marked(rows: tuple[Row, ...], verdict: str) -> tuple[Row, ...]:
         unknown = {verdict: EXPLORATORY, "note": _UNDATED}
-        gaps = ("incomplete", "not run")
         damaged = {regime for regime, _ in lost}
         return tuple(
-            row | unknown if row.get(verdict) in gaps and row["regime"] in damaged else row
+            row | unknown if row.get(verdict) in GAPS and row["regime"] in damaged else row
             for row in rows
         )
 

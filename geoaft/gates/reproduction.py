@@ -56,7 +56,7 @@ def _obstacle(run: Stored, published: Stored) -> str | None:
     if is_copy:
         return "computed only once: the published result is a copy of this run"
     if shared:
-        return f"computed again only in part: {shared} cells are those of the published run"
+        return f"computed again only in part: {shared} jobs are those of the published run"
     return None
 
 

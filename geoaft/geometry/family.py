@@ -39,6 +39,10 @@ class Family(nn.Module):
             if own & stands_for and shortcut not in own:
                 setattr(cls, shortcut, getattr(Family, shortcut))
 
+    def held_parameters(self) -> dict[nn.Parameter, float]:
+        own = dict(self.named_parameters(recurse=False))
+        return {own[name]: share for name, share in self.held.items() if name in own}
+
     def draw(self, generator: torch.Generator | None) -> None:
         """Draw any random starting values."""
 

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
+from geoaft.measures import DataFacts, Metric
 from geoaft.options import Options
-from geoaft.protocol.schema import Plugin, unused
+from geoaft.protocol.schema import Plugin, Selection, unused
 from geoaft.registry import Component
 
 
@@ -63,6 +63,28 @@ class Cell(Options):
     grid: Grid
     search_seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]
+    selection: Selection
+    is_searched: bool
+    """A cell with nothing to train has nothing to choose."""
+    metrics: dict[str, Metric]
+    selects_by: str
     threads: int
     plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=unused)
     """All of the study's, since one may build on another, if the cell uses an entry of any."""
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.regime, self.method
+
+    @property
+    def searches_per_seed(self) -> bool:
+        return self.selection == "per_seed" and self.is_searched
+
+
+class Job(Options):
+    """A fixed block of a cell's final seeds, which one process trains."""
+
+    cell: Cell
+    """With only the block as its final seeds, so that adding others leaves this job as it is."""
+    searches: bool
+    """With `selection: once`, whether it makes the choice that the cell's other jobs wait for."""

@@ -41,6 +41,10 @@ def check_claims(plan: Plan) -> None:
                 if fault := margin_fault(margin, planned.metrics[planned.main_metric]):
                     key = ("regimes", stem) if own and block == "map" else (block,)
                     raise InputError(fault, *key, "margin")
+    for regime_plan in plan.regimes.values():
+        if (chooser := plan.protocol.search.metric) and chooser not in regime_plan.metrics:
+            what = f"metric of {regime_plan.setting.stem}"
+            raise InputError(unknown(what, chooser, regime_plan.metrics), "search", "metric")
     _check_sign_test(plan)
     _check_exactness_is_measured(plan)
 
@@ -93,7 +97,8 @@ def _check_metric(regime: Regime, metric: str) -> None:
     if metric not in regime.metrics:
         what = f"{regime.setting.task} metric"
         raise InputError(unknown(what, metric, regime.metrics), "metric")
-    if regime.design == "crossed" and not regime.metrics[metric].per_example:
+    kind = regime.metrics[metric]
+    if regime.design == "crossed" and not (kind.per_example or kind.aggregation):
         raise InputError(
             f"seeds share this test set, and {metric!r} is not a mean over its examples; "
             f"use one that is, such as {regime.main_metric!r}",

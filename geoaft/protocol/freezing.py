@@ -11,10 +11,10 @@ from geoaft import files
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
 from geoaft.protocol.cell import Setting
-from geoaft.protocol.continuity import frozen_defaults, keep_defaults, keep_wording
 from geoaft.protocol.difference import difference
 from geoaft.protocol.extensions import as_frozen, loaded
 from geoaft.protocol.frozen import edits, read_source
+from geoaft.protocol.frozen_defaults import frozen_defaults, keep_defaults, keep_wording
 from geoaft.protocol.lock import (
     FORMAT,
     Judged,
@@ -70,7 +70,7 @@ def freeze(path: Path, check: Callable[[Lock], None] = lambda _: None) -> Lock:
     plan = plan_of(path)
     if not lock_path(path).exists():
         document = _appended(path, [], plan, None)
-        check(Lock.parse(document))
+        check(Lock.parse(document, from_lock=True))
         return _write(path, document)
     lock = read_lock(lock_path(path))
     with under(file=path):
@@ -130,4 +130,4 @@ def _appended(
 
 def _write(path: Path, document: dict[str, Any]) -> Lock:
     files.write(lock_path(path), f"{json.dumps(document, indent=1)}\n".encode())
-    return Lock.parse(document)
+    return Lock.parse(document, from_lock=True)

@@ -1,8 +1,8 @@
-"""A cell's identity: its slice of the protocol, and a digest of the code that trains it.
+"""A job's identity: all that can change its numbers, and nothing else.
 
-Snakemake does not notice edits to imported modules, so the identity is part of each cell's file
-name. The code is every GeoAFT module that the trainer, or the cell's own task, method, families
-and data set, import directly or not. It is read, never imported.
+That is its slice of the protocol, the versions of the libraries that compute, and its code without
+comments and docstrings. Snakemake does not notice edits to imported modules, so the identity is
+part of each job's file name. The code is read, never imported.
 """
 
 import ast
@@ -10,24 +10,50 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from geoaft import registry
 from geoaft.hashing import sha256
-from geoaft.protocol.cell import Cell
+from geoaft.protocol.cell import Cell, Job
 from geoaft.protocol.schema import provide
 from geoaft.registry import Component
 
 TRAINER = "geoaft.training.cell"
 _ROOT = Path(__file__).parents[2]
-# These two only name other modules. A new entry must not retrain every cell.
-_DIRECTORIES = {"geoaft", "geoaft.registry"}
+_CUDA = "geoaft.kernels.cuda"
+_COMPUTES_NOTHING = (
+    *("geoaft.errors", "geoaft.files", "geoaft.plugins", "geoaft.registry"),
+    *("geoaft.protocol.", "geoaft.store.", "geoaft.training.progress"),
+    *("geoaft.methods.peft_checks", "geoaft.methods.usage"),
+)
+"""These name, check, refuse or hand over. What they decide is in the lock."""
+_FOR_OWN_DATA, _FOR_MODELS = ("geoaft.data.files.",), ("geoaft.models.backbone",)
+LIBRARIES = ("torch", "numpy", "numba")
+MODEL_LIBRARIES = ("transformers", "tokenizers", "peft", "torchao", "pillow")
 
 
-def cell_name(cell: Cell) -> str:
-    """A file name that is new whenever the cell's result may be."""
-    identity = sha256([cell.model_dump(mode="json"), cell_code(cell)])
-    return f"{cell_label(cell.regime, cell.method)}-{identity[:16]}"
+def job_name(job: Job) -> str:
+    """A file name that is new whenever the job's result on the CPU may be."""
+    options = job.cell.setting.options
+    uses_more = options.get("model") or options.get("precision", "fp32") != "fp32"
+    libraries = [_release(name) for name in LIBRARIES + MODEL_LIBRARIES * bool(uses_more)]
+    identity = sha256([job.model_dump(mode="json"), cell_code(job.cell), libraries])
+    return f"{cell_label(*job.cell.pair)}-{identity[:16]}"
+
+
+@cache
+def cuda_code() -> str:
+    """The digest of the kernels that only a job on a GPU runs."""
+    paths = sorted((_ROOT / "geoaft/kernels").rglob("*.py"))
+    modules = (".".join(path.relative_to(_ROOT).with_suffix("").parts) for path in paths)
+    return sha256([_read(module)[0] for module in modules if module.startswith(_CUDA)])
+
+
+@cache
+def _release(library: str) -> str:
+    """Without a build's label, such as +cpu, since the device is no part of an identity."""
+    return version(library).partition("+")[0]
 
 
 def cell_label(regime: str, method: str) -> str:
@@ -42,23 +68,28 @@ def cell_code(cell: Cell) -> str:
 def code_of(cell: Cell, components: Collection[Component], *modules: str) -> str:
     """The digest of some of a cell's components. A plug-in may build on any built-in entry."""
     if not provide(cell.plugins, components):
-        return code_digest(*modules, *sorted(registry.locate(*each) for each in components))
+        options = cell.setting.options
+        unused = _FOR_OWN_DATA * (not isinstance(options.get("data"), dict))
+        unused += _FOR_MODELS * (not options.get("model"))
+        entries = sorted(registry.locate(*each) for each in components)
+        return code_digest(*modules, *entries, unused=unused)
     entries = sorted(entry for table in registry.REGISTRY.values() for entry in table.values())
     hashes = [plugin.sha256 for plugin in cell.plugins.values()]
     return sha256([code_digest(*modules, *entries), hashes])
 
 
 @cache
-def code_digest(*entries: str) -> str:
+def code_digest(*entries: str, unused: tuple[str, ...] = ()) -> str:
     """The digest of these modules, or `module:attribute` entries, and of all that they import."""
-    modules = _closure(entry.partition(":")[0] for entry in entries)
+    starts = (entry.partition(":")[0] for entry in entries)
+    modules = _closure(starts, (*_COMPUTES_NOTHING, _CUDA, *unused))
     return sha256([entries, {module: _read(module)[0] for module in modules}])
 
 
-def _closure(modules: Iterable[str]) -> set[str]:
+def _closure(modules: Iterable[str], skipped: tuple[str, ...]) -> set[str]:
     found, waiting = set(), list(modules)
     while waiting:
-        if (module := waiting.pop()) not in found:
+        if (module := waiting.pop()) not in found and not module.startswith(skipped):
             found.add(module)
             waiting += _read(module)[1]
     return found
@@ -75,15 +106,20 @@ def _read(module: str) -> tuple[str, list[str]]:
     """A module's hash, and the GeoAFT modules that it imports."""
     path = _path(module)
     assert path is not None, module
-    text = path.read_text(encoding="utf-8")
-    names = []
-    for node in _statements(ast.parse(text)):
+    tree, names = ast.parse(path.read_bytes()), []
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    ours = [n for n in names if n.startswith("geoaft.") and n not in _DIRECTORIES and _path(n)]
-    return hashlib.sha256(text.encode()).hexdigest(), ours
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not _is_docstring(statement)]
+    ours = [name for name in names if name.startswith("geoaft.") and _path(name)]
+    return hashlib.sha256(ast.dump(tree, annotate_fields=False).encode()).hexdigest(), ours
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
 from geoaft.options import Options
+from geoaft.protocol.cell import Job
 from geoaft.protocol.difference import Change, difference
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import unused
@@ -67,6 +68,28 @@ class Lock(Options):
         """What each revision decided, without when. Equal histories are the same study."""
         return [(r.protocol_hash, r.hashes(), r.reason, r.changes) for r in self.revisions]
 
+    def jobs(self, regime: str, method: str) -> list[Job]:
+        """Seeds that an amendment added get blocks of their own, so no job is trained again."""
+        cell, size = self.current.cell(regime, method), self.current.regimes[regime].seeds_per_job
+        blocks: list[tuple[int, ...]] = []
+        for revision in self.revisions:
+            known = {seed for block in blocks for seed in block}
+            new = [seed for seed in revision.protocol.seeds.final if seed not in known]
+            blocks += [tuple(new[at : at + size]) for at in range(0, len(new), size)]
+        kept = (tuple(seed for seed in block if seed in cell.final_seeds) for block in blocks)
+        blocks = list(filter(None, kept))
+        searches = cell.selection == "once" and cell.is_searched
+        if searches and size == 1:  # the search is a job apart, so that no seed waits for another
+            blocks.insert(0, ())
+        unread = {} if searches else {"search_seeds": ()}
+        return [
+            Job(
+                cell=cell.model_copy(update={"final_seeds": block} | unread),
+                searches=searches and not n,
+            )
+            for n, block in enumerate(blocks)
+        ]
+
     def continues(self, other: "Lock") -> bool:
         """Whether this is the other lock, or the other with more amendments."""
         return self.history()[: len(other.revisions)] == other.history()
@@ -108,7 +131,7 @@ def read_document(path: Path) -> dict[str, Any]:
 def read_lock(path: Path) -> Lock:
     document = read_document(path)
     with under(file=path):
-        return Lock.parse(document)
+        return Lock.parse(document, from_lock=True)
 
 
 def _check_chain(revisions: list[dict[str, Any]]) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import Field
+
 from geoaft.measures import Design, Metric
 from geoaft.options import Options
 from geoaft.protocol.cell import Cell, Grid, Setting
@@ -24,6 +26,24 @@ class Regime(Options):
     main_metric: str
     parameters: dict[str, tuple[int, ...]]
     """Trainable parameters, by trial, of each method that runs here."""
+    trains_alone: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Whether its fits train one at a time, and not stacked. Format 1 does not say."""
+
+    @property
+    def seeds_per_job(self) -> int:
+        if self.trains_alone is not None:
+            return 1 if self.trains_alone else 10
+        return 1 if "layers" in self.setting.options else 32
+
+    def examples_of(self, metric: str) -> int | None:
+        """How many values of a metric the store holds for each final fit, if more than one."""
+        return self.setting.data.test_examples if self.metrics[metric].per_example else None
+
+    @property
+    def predictions(self) -> int:
+        """How many the store holds for each final fit."""
+        data, needed = self.setting.data, any(m.aggregation for m in self.metrics.values())
+        return (data.test_rows or data.test_examples or 0) * needed
 
     def is_paired_with(self, other: "Regime") -> bool:
         """Whether two regimes of a sweep have scores that match, one for one."""
@@ -55,9 +75,27 @@ class Plan(Options):
             grid=grid,
             search_seeds=self.protocol.seeds.search,
             final_seeds=self.protocol.seeds.final,
+            selection=self.protocol.search.selection,
+            is_searched=self.is_searched(regime, method),
+            metrics=self.regimes[regime].metrics,
+            selects_by=self.selects_by(regime),
             threads=self.protocol.repeatability.threads,
             plugins=plugins if provide(plugins, (*setting.uses, *grid.uses)) else {},
         )
+
+    def selects_by(self, regime: str) -> str:
+        return self.protocol.search.metric or self.regimes[regime].main_metric
+
+    def searching_seeds(self) -> tuple[int, ...]:
+        """The seeds on which a run trains every trial."""
+        seeds = self.protocol.seeds
+        return seeds.search if self.protocol.search.selection == "once" else seeds.final
+
+    def fit_count(self, regime: str, method: str) -> int:
+        search, finals = self.protocol.search, len(self.protocol.seeds.final)
+        if not self.is_searched(regime, method):
+            return finals
+        return search.trials * len(self.searching_seeds()) + finals * (search.selection == "once")
 
     def pairs(self) -> list[tuple[str, str]]:
         """The regime and method of every cell."""

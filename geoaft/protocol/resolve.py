@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from geoaft import registry
-from geoaft.errors import InputError, under
+from geoaft.errors import InputError, under, unknown
 from geoaft.methods.method import Method
 from geoaft.protocol import variants
 from geoaft.protocol.cell import Grid, Setting
@@ -77,13 +77,14 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Su
                     raise InputError(f"two regimes are named {name!r}; rename one")
                 regimes[name] = _regime(
                     stem,
-                    regime.task,
+                    regime,
                     task.within(surroundings),
                     {m: shapes[m] for m in running[stem]},
                 )
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
             "sweep": tasks.axes(),
+            "metric": regime.metric,
             "margin": regime.margin,
             "methods": regime.methods and running[stem],
         }
@@ -92,7 +93,7 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Su
             if gate["metric"] is None and gate["regime"] in (name, planned.setting.stem):
                 gate["metric"] = planned.main_metric
     grids = {name: _grid(entries[name].kind, trials.items) for name, trials in methods.items()}
-    return Plan(protocol=Protocol.parse(filled), regimes=regimes, methods=grids)
+    return Plan(protocol=Protocol.parse(filled, from_lock=True), regimes=regimes, methods=grids)
 
 
 def _base_rates(written: Preregistration) -> tuple[float, ...]:
@@ -143,19 +144,25 @@ def _shapes(trials: list[Method]) -> list[Method]:
     return [first.setdefault(trial.beyond_start(), trial) for trial in trials]
 
 
-def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, list[Method]]) -> Regime:
-    piloted = 0
+def _regime(
+    stem: str, entry: RegimeEntry, task: Task, methods: Mapping[str, list[Method]]
+) -> Regime:
+    kind, piloted = entry.task, 0
+    task.check_recipe()
     if isinstance(task, Natural):
         if task.splits.piloted:
             raise InputError(
                 "`geoaft pilot` keeps this record; remove the key", "splits", "piloted"
             )
         piloted, task = len(task.piloted_rows), task.clear_of_pilots()
+    facts = task.facts().model_copy(update={"piloted": piloted})
+    if entry.metric is not None and entry.metric not in task.metrics:
+        raise InputError(unknown(f"{kind} metric", entry.metric, task.metrics), "metric")
     setting = Setting(
         task=kind,
-        options=task.model_dump(mode="json"),
+        options=task.model_dump(mode="json") | {"steps": task.total_steps},
         stem=stem,
-        data=task.facts().model_copy(update={"piloted": piloted}),
+        data=facts,
         uses=(("task", kind), *task.components()),
     )
     parameters = {}
@@ -168,6 +175,7 @@ def _regime(stem: str, kind: str, task: Task, methods: Mapping[str, list[Method]
         setting=setting,
         design=task.design,
         metrics=dict(task.metrics),
-        main_metric=task.main_metric,
+        main_metric=entry.metric or task.main_metric,
         parameters=parameters,
+        trains_alone=task.fits_at_once == 1,
     )

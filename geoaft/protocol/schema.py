@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from geoaft.errors import InputError, unknown
-from geoaft.options import Options
+from geoaft.options import Earlier, Options
 from geoaft.registry import Component
 
 BASE = "base"
@@ -21,6 +21,7 @@ MAX_SEEDS = 1000
 MAX_TRIALS = 256
 
 Run = Literal["default", "on_request", "by_name"]
+Selection = Literal["per_seed", "once"]
 GateKind = Literal["superiority", "non_inferiority", "equivalence", "regime_contrast"]
 
 
@@ -86,9 +87,9 @@ MapMargin = Annotated[float, Field(gt=0)]
 
 class Seeds(Options):
     search: SeedList
-    """Seeds that choose hyperparameters, on validation data only."""
+    """The seeds of a pilot and, with `selection: once`, of the search. They never see test."""
     final: SeedList
-    """Seeds that retrain the choice and score the test split once."""
+    """The seeds whose chosen fits are scored on test, once."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -102,6 +103,12 @@ class Seeds(Options):
 class Search(Options):
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
     """The size of every method's grid."""
+    selection: Annotated[Selection, Earlier("once")] = Field(
+        default="per_seed", exclude_if=lambda value: value == "once"
+    )
+    """`per_seed`: each final seed searches for itself. `once`: the search seeds choose for all."""
+    metric: str | None = Field(default=None, exclude_if=unused)
+    """What chooses trials and checkpoints. By default, each regime's main metric."""
 
 
 class Statistics(Options):
@@ -124,6 +131,8 @@ class RegimeEntry(Options, extra="allow"):
     task: str
     sweep: dict[str, Axis] = Field(default_factory=dict)
     """One regime for each combination of these options."""
+    metric: str | None = Field(default=None, exclude_if=unused)
+    """The main metric, in place of the task's."""
     margin: MapMargin | None = None
     """The regime map's margin here, in place of the study's."""
     methods: Names | None = None

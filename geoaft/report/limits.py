@@ -24,12 +24,16 @@ def limits(study: Study) -> Iterator[str]:
             f"A regime's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
             "cover seeds and examples, but no other data set."
         )
-    yield (
-        f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')} on "
-        f"{numbers.count(len(seeds.search), 'search seed')}, and "
-        f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps. "
-        "Another budget may order them otherwise."
-    )
+    search = f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')}"
+    steps = f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps"
+    if plan.protocol.search.selection == "once":
+        yield (
+            f"{search} on {numbers.count(len(seeds.search), 'search seed')}, and {steps}. Claims are "
+            "about the settings that were chosen, since intervals leave out the luck of the search."
+        )
+    else:
+        yield f"{search} for each seed, and {steps}. Intervals include the luck of the search."
+    yield "Another budget may order the methods otherwise."
     if edges := sum(bool(cell.edges) for cell in cells):
         yield f"{edges} of {len(cells)} cells chose a value at the edge of their grid."
     if diverged := sum(cell.diverged for cell in cells):

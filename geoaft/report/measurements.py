@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from geoaft.report import numbers, regimes
+from geoaft.report import regimes
 from geoaft.report.programme import Reported
 from geoaft.report.roles import role_of
 from geoaft.report.summaries import CellSummary, Study
@@ -54,7 +54,7 @@ def fits(study: Study) -> Table:
             *(regime, cell.method, _mean(study, regime, cell), score(spread, study.metric(regime))),
             *(amount(cell.costs[name]) for name in COSTS),
             amount(cell.learned.get("frozen_bytes")),
-            numbers.choice(cell.choice),
+            cell.choice,
             Entry("; ".join(_flags(cell)), style="flag"),
         )
     return table

@@ -1,5 +1,6 @@
 """What the report knows of one study. Every mean is derived here, from the store's parts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +44,8 @@ class CellSummary:
     by_seed: Scores | None
     """The main metric for each final seed, or None if the cell has no complete result."""
     costs: dict[str, float | None]
-    choice: dict[str, Any]
+    choice: str
+    """What was chosen on validation, and by how many seeds if they differ."""
     edges: list[str]
     diverged: int
     diverged_in_search: int
@@ -261,15 +263,21 @@ class Study:
         plan, store = self.plan, self.results.store
         main = plan.regimes[regime].main_metric
         scores = final_scores(plan, store, regime, method, main)
-        trial = store.chosen_trial(regime, method, main)
-        if not plan.is_searched(regime, method) or trial not in range(plan.protocol.search.trials):
-            trial = None
+        used = (
+            store.chosen_trials(regime, method).values() if plan.is_searched(regime, method) else ()
+        )
+        trials = Counter(t for t in used if t in range(plan.protocol.search.trials)).most_common()
+        choices = (
+            numbers.choice(plan.choice(method, trial))
+            + f" ({numbers.count(n, 'seed')})" * (len(trials) > 1)
+            for trial, n in trials
+        )
         return CellSummary(
             method,
             None if scores is None else scores.reshape(len(scores), -1).mean(1),
             {name: store.cost(regime, method, name) for name in (*COUNTED_COSTS, *PROBED_COSTS)},
-            {} if trial is None else plan.choice(method, trial),
-            [] if trial is None else plan.edges(method, trial),
+            "; ".join(choices),
+            plan.edges(method, trials[0][0]) if trials else [],
             int(diverged.get((regime, method, "final"), 0)),
             int(diverged.get((regime, method, "search"), 0)),
             learned,

@@ -14,6 +14,8 @@ REPORT = Path("reports/index.html")
 LOCK, METRICS, GATES, MAP = "protocol.lock", "metrics.parquet", "gates.parquet", "map.parquet"
 EVIDENCE = (LOCK, METRICS, GATES, MAP)
 """The files of a result folder. With its earlier results, they are all that the audit needs."""
+CURVES = "curves.parquet"
+"""It is published too, but no verdict rests on it, and format 1 has none."""
 EARLIER = "earlier"
 """Within a result folder: the results that it held before, in folders numbered from 1."""
 

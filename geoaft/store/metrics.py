@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from geoaft.errors import under
+from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT, Truth
 from geoaft.options import Options
 from geoaft.store.parquet import FORMAT, read_table, to_frame, write_table
-from geoaft.store.record import Environment, Measurement
+from geoaft.store.record import DIVERGED, Environment, Measurement
 
 SCHEMA = pa.schema(
     {
@@ -31,6 +32,7 @@ SCHEMA = pa.schema(
         "value": pa.float64(),
     }
 )
+_OWNER = "base"  # of the rows that describe a regime's data
 _KEY = ["regime", "method", "phase", "metric"]
 
 
@@ -42,10 +44,12 @@ class Provenance(Options):
     code_version: str
     code_digest: str
     """Of the code that trained the study's cells."""
+    git_commit: str | None = None
+    """Of the study folder when the store was made, if that is a git repository."""
     environments: tuple[Environment, ...]
     """Every combination of packages and hardware that ran a job."""
     computations: tuple[str, ...] = ()
-    """The random name of each job that trained a cell. A copy has the same; a new run, others."""
+    """The random name of each training job. A copy has the same; a new run, others."""
     rows_sha256: str = ""
 
 
@@ -108,15 +112,44 @@ class Store:
         """Of the test scores alone, which a new probe of the costs does not change."""
         return rows_sha256(self.rows[self.rows["split"] == "test"])
 
-    def cost(self, regime: str, method: str, metric: str) -> float | None:
-        values = self.select(regime, method, "cost", metric).value
-        return float(values[0]) if len(values) == 1 else None
+    def cost(
+        self, regime: str, method: str, metric: str, pick: Callable[..., float] = max
+    ) -> float | None:
+        """Where seeds chose different trials, `pick` takes one of their costs."""
+        rows = self.select(regime, method, "cost", metric)
+        is_whole = 0 < len(rows.trial) == len(set(rows.trial))
+        return float(pick(rows.value)) if is_whole else None
 
-    def chosen_trial(self, regime: str, method: str, metric: str) -> int | None:
-        """The trial of a cell's final fits, if they have one trial."""
-        trials = self.select(regime, method, "final", metric).trial
-        distinct = np.unique(trials[trials >= 0])
-        return int(distinct[0]) if len(distinct) == 1 else None
+    def chosen_trials(self, regime: str, method: str) -> dict[int, int]:
+        """The trial behind each final seed."""
+        rows = self.select(regime, method, "final", DIVERGED)
+        return dict(zip(rows.seed.tolist(), rows.trial.tolist(), strict=True))
+
+    def truth(self, regime: str, rows: int) -> Truth | None:
+        """What the regime's predictions on test are judged against, if it is all there."""
+        targets, units = (self.select(regime, _OWNER, "data", name) for name in (TARGET, UNIT))
+        for each in (targets, units):
+            if not (
+                np.array_equal(each.example, np.arange(rows)) and np.isfinite(each.value).all()
+            ):
+                return None
+        return Truth(targets.value, units.value)
+
+    def pseudo_values(
+        self, regime: str, method: str, aggregation: str, seeds: Sequence[int], rows: int
+    ) -> NDArray[np.float64] | None:
+        """(seeds, groups), for a metric that is not a mean."""
+        if (key := (regime, method, tuple(seeds), aggregation)) not in self._finals:
+            truth, predictions = (
+                self.truth(regime, rows),
+                self.final(regime, method, PREDICTION, seeds, rows),
+            )
+            self._finals[key] = None
+            if truth and predictions is not None:
+                self._finals[key] = np.array(
+                    [truth.pseudo_values(aggregation, each) for each in predictions]
+                )
+        return self._finals[key]
 
     @cached_property
     def _groups(self) -> dict[Any, Any]:

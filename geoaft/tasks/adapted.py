@@ -25,7 +25,6 @@ class Adapted(nn.Module):
         upper: Any,
         head: nn.Module,
         method: Method,
-        head_lr: float,
         generator: torch.Generator,
         calibration: Packed | None,
     ) -> None:
@@ -40,8 +39,6 @@ class Adapted(nn.Module):
                 self._with_dropout = added_modules(self.upper)
         self._step_seeds = torch.Generator().manual_seed(generator.initial_seed())
         self.head = head
-        if any(parameter.requires_grad for parameter in self.upper.parameters()):
-            vars(head)["own_rate"] = head_lr
 
     def forward(self, packed: Packed) -> Tensor:
         """The last states, before the head."""

@@ -18,8 +18,9 @@ from geoaft.methods.peft_method import Peft
 from geoaft.models.quantising import Precision
 from geoaft.tasks.natural import Natural
 from geoaft.tasks.packing import Packed, Sequences
+from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
 from geoaft.tasks.streams import Stream, batch_orders
-from geoaft.tasks.task import FROZEN_BYTES, Problem, trainable
+from geoaft.tasks.task import FROZEN_BYTES, Problem, Steps, trainable
 from geoaft.tasks.wrapping import adapted_names
 
 if TYPE_CHECKING:
@@ -34,9 +35,10 @@ class Adapting(Natural):
     fits_at_once: ClassVar[int] = 1
 
     model: str
-    layers: Annotated[Size | Literal["all"], WrapValidator(number_or("all"))] = 2
+    layers: Annotated[Size | Literal["all"], WrapValidator(number_or("all"))] = "all"
     """How many of the top layers are adapted. Those below run once, for all fits."""
-    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 200
+    steps: Steps = None
+    training: Annotated[FineTuningRecipe, BEFORE_RECIPES] = FineTuningRecipe()
     batch_size: Size = 32
     head_lr: Annotated[float, Field(gt=0)] = 0.001
     """The head's rate beside an adapter. `base` has only the head, and searches its rate."""
@@ -71,7 +73,7 @@ class Adapting(Natural):
 
         # A `wrap` may read the weights, as PiSSA does.
         upper = self.backbone.upper(self.depth, blank=not method.wraps())
-        return Adapted(upper, self.blank_head(), method, self.head_lr, torch.Generator(), None)
+        return Adapted(upper, self.blank_head(), method, torch.Generator(), None)
 
     def check_method(self, method: Method) -> None:
         if not isinstance(method, Peft):
@@ -113,7 +115,7 @@ class Adaptation(Problem):
 
         task = self.task
         upper, head = task.backbone.upper(task.depth), head.to(task.device)
-        return Adapted(upper, head, method, task.head_lr, generator, self._sample)
+        return Adapted(upper, head, method, generator, self._sample)
 
     def batches(self) -> Iterator[tuple[Tensor, Packed]]:
         for (order,) in batch_orders(self.streams, len(self.sequences), self.task.batch_size):
@@ -122,6 +124,9 @@ class Adaptation(Problem):
     def training_loss(self, model: Any, batch: Any) -> Tensor:
         with model.training_step():
             return self.loss(model, batch)
+
+    def own_rates(self, model: Any) -> dict[nn.Module, float]:
+        return {model.head: self.task.head_lr} if trainable(model.upper) else {}
 
     def settle(self, model: Any) -> None:
         model.settle(self._sample)

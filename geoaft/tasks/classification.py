@@ -15,7 +15,7 @@ from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
 from geoaft.tasks.encoded import Pooled
-from geoaft.tasks.labels import CLASS_METRICS, SHARE, class_metrics, log_loss
+from geoaft.tasks.labels import SHARE, class_metrics, log_loss, metrics_of_classes
 from geoaft.tasks.linear_probe import fit_probe
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.streams import Stream
@@ -35,7 +35,8 @@ class Classification(Adapting, Pooled):
 
     @property
     def metrics(self) -> dict[str, Metric]:  # type: ignore[override]
-        return CLASS_METRICS | ({"parent_accuracy": SHARE} if self.two_level else {})
+        found = metrics_of_classes(len(self.dataset.classes))
+        return found | ({"parent_accuracy": SHARE} if self.two_level else {})
 
     def facts(self) -> DataFacts:
         if self.modality == "features":

@@ -24,7 +24,7 @@ def behaviour(upper: Any, method: Method) -> str:
     """
     width, device = upper.config.hidden_size, upper.device.type
     with _unset_memory_as_nan():
-        model = Adapted(upper, nn.Identity(), method, 1.0, torch.Generator(), None)
+        model = Adapted(upper, nn.Identity(), method, torch.Generator(), None)
     generator = torch.Generator().manual_seed(0)
 
     def noise(*shape: int) -> Tensor:

@@ -137,8 +137,6 @@ class Learner(nn.Module):
             if term.key_projection is not None:
                 raise InputError("two projections would not give a distance; set `tied: true`")
             self.learned = LatentDistance(term, width)
-            for module in self.learned.modules():
-                vars(module)["own_rate"] = task.distance_lr
         if not control.trains:
             self.requires_grad_(False)
 
@@ -180,6 +178,9 @@ class Prediction(Problem):
         if networks.encoder is None:
             return loss
         return loss + self.task.spread * collapse_penalty(context.mean(1))
+
+    def own_rates(self, model: Learner) -> dict[nn.Module, float]:
+        return {} if model.learned is None else {model.learned: self.task.distance_lr}
 
     def settle(self, model: Learner) -> None:
         pass

@@ -3,10 +3,20 @@
 from torch import Tensor
 
 from geoaft.measures import Metric
+from geoaft.metrics.jackknife import PREDICTION, TARGET
 
 SHARE = Metric(higher_is_better=True, per_example=True, fraction=True)
 LOSS = Metric(higher_is_better=False, per_example=True)
-CLASS_METRICS = {"accuracy": SHARE, "log_loss": LOSS}
+
+
+def aggregated(*names: str) -> dict[str, Metric]:
+    """Fractions that come from all the predictions together."""
+    return {name: Metric(higher_is_better=True, fraction=True, aggregation=name) for name in names}
+
+
+def metrics_of_classes(count: int) -> dict[str, Metric]:
+    binary = aggregated("f1") if count == 2 else {}
+    return {"accuracy": SHARE, "log_loss": LOSS} | aggregated("macro_f1", "mcc") | binary
 
 
 def log_loss(scores: Tensor, labels: Tensor) -> Tensor:
@@ -14,4 +24,10 @@ def log_loss(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 def class_metrics(scores: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    return {"accuracy": (scores.argmax(-1) == labels).float(), "log_loss": log_loss(scores, labels)}
+    predicted = scores.argmax(-1)
+    return {
+        "accuracy": (predicted == labels).float(),
+        "log_loss": log_loss(scores, labels),
+        PREDICTION: predicted.float(),
+        TARGET: labels.float(),
+    }

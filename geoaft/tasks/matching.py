@@ -10,6 +10,7 @@ from torch import Tensor
 from geoaft.data.kinds import Rows
 from geoaft.methods.method import Method, Size
 from geoaft.methods.scorer import Scorer
+from geoaft.metrics.jackknife import TARGET
 from geoaft.models.quantising import Stored, store
 from geoaft.tasks.compression import Compression
 from geoaft.tasks.describe import describe_scorer
@@ -97,7 +98,8 @@ class Matching(Problem):
         for part in split.parts(4 * self.task.batch_size):  # a method redoes its keys for each
             scores = model(part.queries, part.keys)[0]
             poison = scores.sum(-1) * 0  # a ranking would hide scores that are not finite
-            parts.append({k: v + poison for k, v in self.metrics(scores, part.truth).items()})
+            found = self.metrics(scores, part.truth)
+            parts.append({k: v if k == TARGET else v + poison for k, v in found.items()})
         return {name: torch.cat([part[name] for part in parts], 1) for name in parts[0]}
 
     def describe(self, model: Scorer) -> dict[str, Tensor]:

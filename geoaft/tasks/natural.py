@@ -72,7 +72,8 @@ class Natural(Task):
         if self.model is not None:
             hashes[self.model] = self.checkpoint.identity
         rows = self.division.test
-        if (units := self.by_unit(torch.zeros(1, len(rows)), "test").shape[1]) < 2:
+        owners = self.units("test")
+        if (units := len(rows) if owners is None else int(owners.max()) + 1) < 2:
             raise InputError(
                 "test has only one group, or copies of one example, and needs 2; raise its share",
                 "splits",
@@ -80,21 +81,25 @@ class Natural(Task):
         return DataFacts(
             hashes=hashes,
             test_examples=units,
+            test_rows=None if units == len(rows) else len(rows),
             test_digest=sha256([hashes[name], _digest(rows)]),
             overlaps=self.division.overlaps,
             columns=tuple(dict.fromkeys(getattr(self.dataset, "columns", ()))),
         )
 
-    def by_unit(self, scores: Tensor, split: SplitName) -> Tensor:
-        """The rows of a group, or the copies of a row, are scored as one example: by their mean."""
+    def units(self, split: SplitName) -> Tensor | None:
+        """The rows of a group, or the copies of a row, are one unit."""
         rows, groups, same = self.division[split], self.dataset.groups, self.division.same
         if groups is None and same is None:
-            return scores
+            return None
         if same is not None:
             rows = rows[firsts(same[rows])]
-        owners = torch.from_numpy(rows if groups is None else groups[rows])
-        _, units, sizes = owners.unique(return_inverse=True, return_counts=True)
-        return torch.stack([units.bincount(row) / sizes for row in scores.cpu().double()])
+        return torch.from_numpy(
+            np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+        )
+
+    def batches_per_epoch(self) -> float:
+        return len(self.division.train) / int(getattr(self, "batch_size", 1))
 
     def record_pilot(self) -> None:
         piloted.record(self._surroundings.home, self.data, self.division.validation, self.takes)

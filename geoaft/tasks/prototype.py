@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,11 +12,11 @@ from torch import Tensor
 from geoaft.data.kinds import Labelled, Rows, SplitName
 from geoaft.data.splits import NAMES, Division
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
+from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.labels import CLASS_METRICS, class_metrics, log_loss
+from geoaft.tasks.labels import class_metrics, log_loss, metrics_of_classes
 from geoaft.tasks.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.streams import Stream, batch_orders
 
@@ -28,10 +27,13 @@ _EPISODES = 32
 class Prototype(FrozenFeatures):
     takes = Labelled
     main_metric = "accuracy"
-    metrics: ClassVar = CLASS_METRICS
 
     shots: Size | None = None
     """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
+
+    @property
+    def metrics(self) -> dict[str, Metric]:  # type: ignore[override]
+        return metrics_of_classes(len(self.dataset.classes))
 
     def facts(self) -> DataFacts:
         if self.shots is not None:
@@ -117,7 +119,7 @@ class NearestMean(Matching):
 
     def loss(self, model: Scorer, batch: Matches) -> Tensor:
         losses = log_loss(model(batch.queries, batch.keys)[0], batch.truth.clamp(min=0))
-        return losses.where(batch.truth >= 0, 0).sum() / self.examples_per_step
+        return losses.where(batch.truth >= 0, 0).sum(-1) / self.examples_per_step
 
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         return class_metrics(scores, truth)

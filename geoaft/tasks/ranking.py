@@ -91,7 +91,7 @@ class Ranking(Matching):
 
     def loss(self, model: Scorer, batch: Matches) -> Tensor:
         log_shares: Tensor = model(batch.queries, batch.keys)[0].log_softmax(-1)
-        return (log_shares * batch.truth).sum() / -self.examples_per_step
+        return (log_shares * batch.truth).sum((1, 2)) / -self.examples_per_step
 
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Equal scores keep the candidates' order."""

@@ -95,6 +95,9 @@ class Synthetic(Task):
     def values_per_step(self) -> int:
         return min(self.batch_size, self.train_sequences) * self.values_per_sequence
 
+    def batches_per_epoch(self) -> float:
+        return self.train_sequences / self.batch_size
+
     def components(self) -> list[registry.Component]:
         return self.teacher.components()
 
@@ -179,8 +182,8 @@ class Imitation(Problem):
 
     def loss(self, model: Scorer, batch: Sequences) -> Tensor:
         log_attention = model(batch.q, batch.k).transpose(0, 1).log_softmax(-1)
-        total: Tensor = (log_attention * batch.attention.transpose(0, 1)).sum()
-        return total / -self.examples_per_step
+        terms: Tensor = log_attention * batch.attention.transpose(0, 1)
+        return terms.reshape(len(self.streams), -1).sum(1) / -self.examples_per_step
 
     def settle(self, model: Scorer) -> None:
         model.settle(self.train.q[:_CALIBRATION_SEQUENCES], self.train.k[:_CALIBRATION_SEQUENCES])

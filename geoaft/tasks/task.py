@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import ceil
 from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from torch import Tensor, nn
 
 from geoaft.errors import InputError
@@ -13,10 +14,12 @@ from geoaft.methods.method import Method, Part
 from geoaft.methods.usage import check_used
 from geoaft.options import Options
 from geoaft.surroundings import Surroundings
+from geoaft.tasks.recipe import BEFORE_RECIPES, Recipe
 from geoaft.tasks.streams import Stream
 
 FROZEN_BYTES = "frozen_bytes"
 """A description: the real size of the frozen weights or features, at their precision."""
+Steps = Annotated[int, Field(ge=1, le=10_000_000)] | None
 
 
 class Problem(ABC):
@@ -40,11 +43,22 @@ class Problem(ABC):
 
     @abstractmethod
     def loss(self, model: Any, batch: Any) -> Tensor:
-        """The sum of the fits' losses, so that each fit gets the gradient that it would alone."""
+        """Each fit's loss, as (fits,). Their sum will do, but gives no training curves."""
 
     def training_loss(self, model: Any, batch: Any) -> Tensor:
-        """The loss that a step descends: `loss`, with whatever dropout the model trains under."""
+        """The loss that a step descends: `loss`, with whatever dropout the model trains under.
+
+        Where fits train one at a time, torch's global generator is seeded by the fit and the step.
+        """
         return self.loss(model, batch)
+
+    def own_rates(self, model: Any) -> dict[nn.Module, float]:
+        """The parts of a model that train at a fixed rate, and not at the method's."""
+        return {}
+
+    def checkpoint(self, model: Any) -> dict[str, Tensor]:
+        """The tensors that training changes. A checkpoint copies them, and writes into them."""
+        return dict(model.state_dict())
 
     @abstractmethod
     def settle(self, model: Any) -> None:
@@ -52,7 +66,10 @@ class Problem(ABC):
 
     @abstractmethod
     def evaluate(self, model: Any, split: Any) -> dict[str, Tensor]:
-        """Each metric as (fits,), or as (fits, examples) if it is per example."""
+        """Each metric as (fits,), or as (fits, examples) if it is per example.
+
+        In place of metrics with an `aggregation`: `prediction` and `target`, each (fits, examples).
+        """
 
     @abstractmethod
     def describe(self, model: Any) -> dict[str, Tensor]:
@@ -70,12 +87,47 @@ class Task(Options):
     """The range of `base`'s default grid, for whatever the task itself trains."""
     offers: ClassVar[Collection[Part]] = ()
     fits_at_once: ClassVar[int] = 32
+    can_export: ClassVar[bool] = False
+    """Whether its problem has `export`, and so a run keeps each final fit's weights."""
+    default_epochs: ClassVar[int] = 4
+    """For a regime with neither `steps` nor `training.epochs`."""
 
-    steps: Annotated[int, Field(ge=1, le=10_000_000)] = 1000
+    steps: Steps = 1000
+    """Of the optimiser. With `training.epochs`, freezing works it out."""
+    training: Annotated[Recipe, BEFORE_RECIPES] = Recipe()
     budget: Annotated[float, Field(gt=0, le=64)] = 1.0
     """Multiplies each method's `dim`, `rank` and `lora_rank`, so that parameters can be swept."""
 
     _surroundings: Surroundings = PrivateAttr(default_factory=Surroundings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _steps_or_epochs(cls, values: Any, info: ValidationInfo) -> Any:
+        recipe = values.get("training") if isinstance(values, Mapping) else None
+        if not (isinstance(recipe, Mapping) and recipe.get("epochs") is not None):
+            return values
+        if values.get("steps") is not None and not (info.context or {}).get("from_lock"):
+            raise InputError("`training.epochs` sets the length too; give one of the two", "steps")
+        return {"steps": None} | dict(values)
+
+    @property
+    def total_steps(self) -> int:
+        if self.steps:
+            return self.steps
+        if (batches := self.batches_per_epoch()) is None:
+            raise InputError(
+                "this task has no fixed training set; give `steps`", "training", "epochs"
+            )
+        epochs = self.training.epochs or self.default_epochs
+        return ceil(epochs * max(1.0, batches) / self.training.accumulate)
+
+    def batches_per_epoch(self) -> float | None:
+        """How many batches hold the training set, if it is finite."""
+        return None
+
+    def check_recipe(self) -> None:
+        if self.training.dropout and "a model's layers" not in self.offers:
+            raise InputError("this task has no model's dropout to turn on", "training", "dropout")
 
     def within(self, surroundings: Surroundings) -> Self:
         placed = self.changed()
@@ -120,9 +172,9 @@ class Task(Options):
     def blank_model(self, method: Method) -> nn.Module:
         """One fit's model without data, for counting."""
 
-    def by_unit(self, scores: Tensor, split: Literal["validation", "test"]) -> Tensor:
-        """(fits, examples) → (fits, independent units), where examples are not independent."""
-        return scores
+    def units(self, split: Literal["validation", "test"]) -> Tensor | None:
+        """If some examples are related: for each, the number of its independent unit, from 0."""
+        return None
 
     def trainable_parameters(self, method: Method) -> int:
         """It refuses a method that this task cannot run as written."""

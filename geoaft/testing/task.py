@@ -7,11 +7,13 @@ from typing import ClassVar
 import pytest
 import torch
 
+from geoaft.metrics.jackknife import PREDICTION, TARGET
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task, trainable
 from geoaft.testing.contract import Case, Contract, parsed
 from geoaft.training.fitting import Fits, Outcome
+from geoaft.training.scoring import Scoring
 
 _STEPS = 10
 
@@ -41,7 +43,8 @@ class TaskContract(Contract):
         """Untrained, and as many of the last seeds as the task trains at once."""
         streams = [Stream("regime", seed) for seed in seeds[-task.fits_at_once :]]
         chosen = parsed("method", "kind", method or self.method).scaled(task.budget)
-        return Fits(task.problem(streams), [chosen] * len(streams), _STEPS)
+        seed = seeds[-1] if task.fits_at_once == 1 else None
+        return Fits(task.problem(streams), [chosen] * len(streams), _STEPS, task.training, seed)
 
     def trained(self, task: Task, seeds: Sequence[int]) -> Outcome:
         (fits := self.fits(task, seeds)).train()
@@ -56,15 +59,27 @@ class TaskContract(Contract):
         assert facts == task.changed().facts()
         assert task.main_metric in task.metrics
         if task.design == "crossed":
-            assert task.metrics[task.main_metric].per_example
-            assert (facts.test_examples or 0) > 1
+            main = task.metrics[task.main_metric]
+            assert main.per_example or main.aggregation, "give it `per_example=True`"
+            assert (facts.test_examples or 0) > 1, "`facts` must return DataFacts(test_examples=N)"
+
+    def test_a_shared_test_set_is_the_same_for_every_seed(self, task: Task) -> None:
+        if task.design == "crossed" and not getattr(task, "shots", None):
+            both = (self.fits(task, [seed], {"kind": "base"}) for seed in (0, 1))
+            first, second = (fits.problem for fits in both)
+            model = self.fits(task, [0], {"kind": "base"}).model
+            with torch.no_grad():
+                scores = [first.evaluate(model, task.test_split(each)) for each in (first, second)]
+            torch.testing.assert_close(*scores, rtol=0, atol=0)
 
     def test_each_fit_gets_the_declared_metrics(self, task: Task) -> None:
         outcome, fits = self.trained(task, [0, 1]), min(2, task.fits_at_once)
-        assert {name: tuple(values.shape) for name, values in outcome.metrics.items()} == {
+        scores = Scoring(task, task.metrics, task.main_metric).scores(outcome.metrics, "test")
+        assert {name: tuple(scores[name].shape) for name in task.metrics} == {
             name: (fits, task.facts().test_examples) if metric.per_example else (fits,)
             for name, metric in task.metrics.items()
         }
+        assert outcome.metrics.keys() <= {*task.metrics, PREDICTION, TARGET}
         assert all(values.shape == (fits,) for values in outcome.description.values())
         assert not outcome.description.keys() & outcome.metrics.keys()
         assert not outcome.diverged.any()
@@ -81,7 +96,7 @@ class TaskContract(Contract):
     def test_a_step_down_the_gradient_lowers_the_loss(self, task: Task) -> None:
         fits = self.fits(task, [0])
         batch, parameters = next(fits.problem.batches()), trainable(fits.model)
-        before = fits.problem.loss(fits.model, batch)
+        before = fits.problem.loss(fits.model, batch).sum()
         gradients = torch.autograd.grad(before, parameters, materialize_grads=True)
         length = torch.nn.utils.get_total_norm(gradients)
         for parameter, gradient in zip(parameters, gradients, strict=True):

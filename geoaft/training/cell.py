@@ -1,28 +1,37 @@
-"""One cell: search on validation, choose, retrain on the final seeds, and score test once."""
+"""One cell: train its trials, choose on validation, and score the chosen fits on test once."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import isfinite
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from geoaft import plugins, registry
 from geoaft.hashing import sha256
 from geoaft.methods.method import Method
+from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.extensions import as_frozen
 from geoaft.protocol.identity import code_of
-from geoaft.store.record import COUNTED_COSTS, DIVERGED, STEPS, Measurement
+from geoaft.protocol.schema import BASE
+from geoaft.store.record import COUNTED_COSTS, DIVERGED, STEPS, CurvePoint, Measurement
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task
+from geoaft.training import loop
+from geoaft.training.checkpoints import Checkpoints
 from geoaft.training.environment import this_environment
-from geoaft.training.fitting import Fits, Outcome
+from geoaft.training.fitting import Fits, Outcome, Weights
+from geoaft.training.progress import Progress
+from geoaft.training.scoring import Scoring, Split
 
 _STACKED_VALUES = 2**21  # larger tensors leave the cache, and each is paged in anew
+
+Phase = Literal["search", "final"]
 
 
 class Fit(NamedTuple):
@@ -40,61 +49,101 @@ class Trainer:
         progress: Callable[[str], None] = lambda _: None,
     ) -> None:
         torch.set_num_threads(cell.threads)
-        self.cell, self.progress = cell, progress
-        surroundings = _settled(cell, surroundings or Surroundings())
-        self._plugins = as_frozen(cell.plugins, surroundings.home)
+        self.cell, self.progress = cell, Progress(f"{cell.method} in {cell.regime}", progress)
+        self.surroundings = _settled(cell, surroundings or Surroundings())
+        self._plugins = as_frozen(cell.plugins, self.surroundings.home)
         plugins.activate(self._plugins)
         task: type[Task] = registry.load("task", cell.setting.task)
-        self.task = task.parse(cell.setting.options, from_lock=True).within(surroundings)
+        self.task = task.parse(cell.setting.options, from_lock=True).within(self.surroundings)
         kind = registry.load("method", cell.grid.kind)
         self.trials: list[Method] = [kind.parse(each, from_lock=True) for each in cell.grid.trials]
         cell.setting.check_data(self.task.facts())
+        self.checkpoints = Checkpoints()
+        self.curves: list[CurvePoint] = []
+        """Of every fit so far."""
+        self.weights: dict[Fit, Weights] = {}
+        """Of the fits that are, or may yet be, scored on test."""
 
-    def run(self) -> list[Measurement]:
-        searched = self.search()
-        trial = self.select(searched)
-        self.progress(f"chose trial {trial}: {self.cell.grid.trials[trial]}")
-        method = self.trials[trial]
-        counts = (self.task.trainable_parameters(method), self.task.stored_bytes(method))
-        costs = [self.cost(trial, *count) for count in zip(COUNTED_COSTS, counts, strict=True)]
-        return [*map(whole_run, searched), *self.final(trial, self.cell.final_seeds), *costs]
+    @property
+    def scoring(self) -> Scoring:
+        return Scoring(self.task, self.cell.metrics, self.cell.selects_by)
+
+    def run(self, trial: int | None = None) -> list[Measurement]:
+        """All the cell's final seeds. With `selection: once`, a `trial` skips the search."""
+        seeds = self.cell.final_seeds
+        if self.cell.searches_per_seed:
+            searched = self.validate(range(len(self.trials)), seeds)
+            chosen = [Fit(self.select([m for m in searched if m.seed == s]), s) for s in seeds]
+            self.weights = {fit: self.weights[fit] for fit in chosen}
+            final, trials = self.test(chosen, searched), sorted({fit.trial for fit in chosen})
+        else:
+            self.progress.expect(len(seeds) * self.task.total_steps)
+            searched = self.search() if trial is None else []
+            trials = [self.select(searched) if trial is None else trial]
+            final = self.final(trials[0], seeds)
+        means = [whole_run(m) for m in searched if m.metric not in (PREDICTION, TARGET, UNIT)]
+        return [*means, *final, *(cost for trial in trials for cost in self._counts(trial))]
 
     def search(self) -> list[Measurement]:
         """Every trial on every search seed. Nothing here can reach the test split."""
-        plugins.activate(self._plugins)  # another study's trainer may have been made since
-        if not any(self.task.trainable_parameters(trial) for trial in self.trials):
+        if not self.cell.is_searched:
             return []
         return self.validate(range(len(self.trials)), self.cell.search_seeds)
 
     def validate(self, trials: Sequence[int], seeds: Sequence[int]) -> list[Measurement]:
-        found: list[Measurement] = []
-        for batch, fits in self._trained([Fit(trial, seed) for trial in trials for seed in seeds]):
-            outcome = fits.score(fits.problem.validation)
-            found += self._measurements("search", batch, fits.steps, outcome)
-        return found
+        wanted = [Fit(trial, seed) for trial in trials for seed in seeds]
+        self.progress.expect(len(wanted) * self.task.total_steps)
+        return [item for batch in self.batches(wanted) for item in self.train(batch, "search")]
 
     def select(self, searched: Sequence[Measurement]) -> int:
-        scores = defaultdict(list)
+        scores, name = defaultdict(list), self.cell.selects_by
         for item in searched:
-            if item.metric == self.task.main_metric:
+            if item.metric == name:
                 scores[item.trial].append(_mean(item.value))
-        return self.task.metrics[self.task.main_metric].best(scores) if scores else 0
+        return self.cell.metrics[name].best(scores) if scores else 0
 
     def final(self, trial: int, seeds: Sequence[int]) -> list[Measurement]:
+        batches = self.batches([Fit(trial, seed) for seed in seeds])
+        return [item for batch in batches for item in self.train(batch, "final")]
+
+    def test(self, chosen: Sequence[Fit], searched: Sequence[Measurement]) -> list[Measurement]:
+        """Score fits that the search has trained. Each is scored alone, so no other sees test."""
+        diverged = {(m.trial, m.seed) for m in searched if m.metric == DIVERGED and m.value}
         found: list[Measurement] = []
-        for batch, fits in self._trained([Fit(trial, seed) for seed in seeds]):
+        for fit in chosen:
+            fits = self.untrained([fit])
+            fits.load(self.weights[fit])
             outcome = fits.score(self.task.test_split(fits.problem))
-            found += self._measurements("final", batch, fits.steps, outcome)
+            outcome = replace(outcome, diverged=outcome.diverged | (fit in diverged))
+            found += self._measurements("final", [fit], fits.steps, outcome)
         return found
 
+    def train(self, batch: Sequence[Fit], phase: Phase) -> list[Measurement]:
+        """Train and score one batch, unless an interrupted run of this job had finished it."""
+        name = sha256([phase, batch])[:16]
+        if (done := self.checkpoints.load(f"{name}-done")) is None:
+            self.checkpoints.save(f"{name}-done", done := self._trained(batch, phase, name))
+        else:
+            self.progress.expect(-len(batch) * self.task.total_steps)
+        measurements, points, weights = done
+        self.weights |= {batch[number]: each for number, each in weights.items()}
+        self.curves += [
+            CurvePoint(self.cell.regime, self.cell.method, *fit, step, split, metric, value)
+            for step, split, metric, values in points
+            for fit, value in zip(batch, values, strict=True)
+            if isfinite(value)
+        ]
+        return [Measurement(*item) for item in measurements]
+
     def untrained(self, batch: Sequence[Fit]) -> Fits:
-        plugins.activate(self._plugins)
-        problem = self.task.problem([Stream(self.cell.setting.stem, fit.seed) for fit in batch])
-        methods = [self.trials[fit.trial].scaled(self.task.budget) for fit in batch]
-        return Fits(problem, methods, self.task.steps)
+        plugins.activate(self._plugins)  # another study's trainer may have been made since
+        task, streams = self.task, [Stream(self.cell.setting.stem, fit.seed) for fit in batch]
+        methods = [self.trials[fit.trial].scaled(task.budget) for fit in batch]
+        seed = streams[0].generator("dropout").initial_seed() if task.fits_at_once == 1 else None
+        return Fits(task.problem(streams), methods, task.total_steps, task.training, seed)
 
     def batches(self, fits: Sequence[Fit]) -> list[list[Fit]]:
-        """Fits that can share a model, in groups that depend on the cell alone."""
+        """Fits that can share a model, in groups that depend on these fits alone."""
         alike = defaultdict(list)
         for fit in fits:
             alike[self.trials[fit.trial].beyond_start()].append(fit)
@@ -108,28 +157,48 @@ class Trainer:
             self.cell.regime, self.cell.method, "cost", trial, None, None, metric, value
         )
 
-    def _trained(self, wanted: Sequence[Fit]) -> Iterator[tuple[list[Fit], Fits]]:
-        for batch in self.batches(wanted):
-            fits = self.untrained(batch)
-            for step, _ in enumerate(fits.stepping(), 1):
-                if step % max(1, fits.steps // 4) == 0:
-                    self.progress(f"{len(batch)} fits: step {step} of {fits.steps}")
-            yield batch, fits
+    def _counts(self, trial: int) -> list[Measurement]:
+        plugins.activate(self._plugins)
+        method = self.trials[trial]
+        counts = (self.task.trainable_parameters(method), self.task.stored_bytes(method))
+        return [self.cost(trial, *count) for count in zip(COUNTED_COSTS, counts, strict=True)]
+
+    def _trained(self, batch: Sequence[Fit], phase: Phase, name: str) -> tuple[Any, ...]:
+        """Measurements, curves and weights, as the plain values that a checkpoint can hold."""
+        fits, scoring = self.untrained(batch), self.scoring
+        points = loop.train(
+            fits, scoring, self.checkpoints, name, lambda x: self.progress.advance(len(batch), x)
+        )
+        validation = fits.problem.validation
+        outcome = fits.score(self.task.test_split(fits.problem) if phase == "final" else validation)
+        if fits.steps and fits.recipe.keep == "last":
+            with torch.no_grad():
+                last = (
+                    fits.problem.evaluate(fits.model, validation)
+                    if phase == "final"
+                    else outcome.metrics
+                )
+            means = scoring.means(last, "validation").items()
+            points += [(fits.steps, "validation", metric, each.tolist()) for metric, each in means]
+        is_wanted = self.task.can_export if phase == "final" else self.cell.searches_per_seed
+        weights = {number: fits.weights(number) for number in range(len(batch) * is_wanted)}
+        return [*map(tuple, self._measurements(phase, batch, fits.steps, outcome))], points, weights
 
     def _measurements(
-        self, phase: Literal["search", "final"], batch: Sequence[Fit], steps: int, outcome: Outcome
+        self, phase: Phase, batch: Sequence[Fit], steps: int, outcome: Outcome
     ) -> Iterator[Measurement]:
-        split: Literal["validation", "test"] = "validation" if phase == "search" else "test"
+        split: Split = "validation" if phase == "search" else "test"
+        scores, (regime, method) = self.scoring.scores(outcome.metrics, split), self.cell.pair
         facts = {DIVERGED: outcome.diverged, STEPS: torch.full((len(batch),), steps)}
         if phase == "final":
             facts |= outcome.description
-        for name, values in (outcome.metrics | facts).items():
-            where = split if name in outcome.metrics else None
-            values = self.task.by_unit(values, split) if values.dim() == 2 else values
+        for name, values in (scores | facts).items():
+            where = split if name in scores else None
             for fit, value in zip(batch, values.double().tolist(), strict=True):
-                yield Measurement(
-                    self.cell.regime, self.cell.method, phase, *fit, where, name, value
-                )
+                yield Measurement(regime, method, phase, *fit, where, name, value)
+        if truth := self.scoring.truth(outcome.metrics, split):
+            for name, values in ((TARGET, truth.targets), (UNIT, truth.units)):
+                yield Measurement(regime, BASE, "data", 0, None, split, name, values.tolist())
 
 
 def _settled(cell: Cell, surroundings: Surroundings) -> Surroundings:

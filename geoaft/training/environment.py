@@ -9,15 +9,14 @@ from pathlib import Path
 import torch
 
 from geoaft.errors import InputError
+from geoaft.protocol.identity import LIBRARIES, MODEL_LIBRARIES
 from geoaft.store.record import Environment
 from geoaft.surroundings import Device
-
-_PACKAGES = ("torch", "numpy", "numba", "transformers", "peft", "torchao", "pillow")
 
 
 @cache
 def this_environment(device: Device = "cpu") -> Environment:
-    packages = {name: version(name) for name in _PACKAGES}
+    packages = {name: version(name) for name in LIBRARIES + MODEL_LIBRARIES}
     hardware = {
         "processor": _processor(),
         "instructions": torch.backends.cpu.get_cpu_capability(),

@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT, Truth
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import BASE
+from geoaft.store.record import Measurement
 from geoaft.surroundings import Surroundings
 from geoaft.tasks.natural import Natural
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.probe import step_seconds
 
+RATE_STEP = 10**0.5
+_MOST_EXTENSIONS = 4
 _JOB_SECONDS = 1.5  # to start Python, load torch and draw the data
 
 
@@ -19,6 +25,42 @@ class Piloted:
     trial: int
     scores: dict[str, list[float | list[float]]]
     """The chosen trial's validation scores, by metric and then by search seed."""
+    best_rate: float | None
+    """The best of the grid's rates and of any beyond it that were tried. None if none was best."""
+
+
+def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
+    trainer = Trainer(cell.model_copy(update={"selection": "once"}), surroundings)
+    searched = trainer.search() or trainer.validate([0], cell.search_seeds)
+    trial = trainer.select(searched)
+    chosen = {
+        name: [m.value for m in searched if (m.trial, m.metric) == (trial, name)]
+        for name in (*cell.metrics, PREDICTION)
+    }
+    data = {m.metric: np.array(m.value) for m in searched if m.phase == "data"}
+    for name, metric in cell.metrics.items():
+        if metric.aggregation:
+            truth = Truth(data[TARGET], data[UNIT])
+            by_seed = (
+                truth.pseudo_values(metric.aggregation, np.array(p)) for p in chosen[PREDICTION]
+            )
+            chosen[name] = [values.tolist() for values in by_seed]
+    rate = _best_rate(trainer, searched) if cell.is_searched else None
+    return Piloted(trial, {name: chosen[name] for name in cell.metrics}, rate)
+
+
+def _best_rate(trainer: Trainer, searched: list[Measurement]) -> float | None:
+    """While the best rate is the lowest or highest that was tried, try one further out."""
+    for tried in range(_MOST_EXTENSIONS + 1):
+        best = trainer.trials[trainer.select(searched)]
+        rates = [trial.lr for trial in trainer.trials]
+        if min(rates) < best.lr < max(rates):
+            return best.lr
+        if tried < _MOST_EXTENSIONS:
+            further = best.lr * RATE_STEP if best.lr == max(rates) else best.lr / RATE_STEP
+            trainer.trials.append(best.model_copy(update={"lr": further}))
+            searched = searched + trainer.validate([len(rates)], trainer.cell.search_seeds)
+    return None
 
 
 def tasks_on_data(plan: Plan, surroundings: Surroundings) -> Iterator[tuple[str, Natural]]:
@@ -40,11 +82,12 @@ def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
     )
 
 
-def job_seconds(cell: Cell, surroundings: Surroundings) -> float:
-    """A cell's time, from a few steps of one batch on search seeds. It leaves out `prepare`."""
+def job_seconds(cell: Cell, total: int, surroundings: Surroundings) -> float:
+    """The time for a cell's `total` fits, from a few steps of one batch on search seeds. It leaves out `prepare`."""
     trainer = Trainer(cell, surroundings)
     scoring, trainer.task = trainer.task.scoring_steps(), trainer.task.sketch()
-    total = len(cell.grid.trials) * len(cell.search_seeds) + len(cell.final_seeds)
     batch = trainer.batches([Fit(0, cell.search_seeds[0])] * ((total + 1) // 2))[0]
     fits = trainer.untrained(batch)
-    return _JOB_SECONDS + step_seconds(fits) * (fits.steps + scoring) * total / len(batch)
+    return _JOB_SECONDS + step_seconds(fits) * (
+        fits.steps + scoring * fits.recipe.evaluations
+    ) * total / len(batch)

@@ -51,7 +51,7 @@ def keep(result: "Stored", folder: Path) -> None:
         return
     target = folder / layout.EARLIER / str(int(kept[-1].name) + 1 if kept else 1)
     partial = target.with_name(f".{target.name}.partial")
-    for path in (result.folder / name for name in layout.EVIDENCE):
+    for path in (result.folder / name for name in (*layout.EVIDENCE, layout.CURVES)):
         if path.exists():
             files.write(partial / path.name, path.read_bytes())
     partial.rename(target)
@@ -70,7 +70,8 @@ def _scored(study: FrozenStudy) -> Iterator[list["Stored"]]:
         if study.cells_lock.exists():  # an interrupted run has scores, and no store of them
             then = replace(study, lock=read_lock(study.cells_lock))
             same = [each for each in found if each.lock.amendments == then.lock.amendments]
-            if not any(then.finished().keys() <= set(each.store.scored_cells) for each in same):
+            done = {job.cell.pair for path, job in then.jobs.items() if path.exists()}
+            if not any(done <= set(each.store.scored_cells) for each in same):
                 store_records(then, study.cells_lock, Path(scratch))
                 found.append(Stored.read(Path(scratch)))
         scored = (each for each in found if each.store.scored_cells)

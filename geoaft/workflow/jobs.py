@@ -25,17 +25,17 @@ def prepare(device: Device, name: str, output: str, cores: str) -> None:
 
 
 def cell(device: Device, name: str, output: str) -> None:
-    from geoaft.workflow.running import train_cell
+    from geoaft.workflow.running import train_job
 
     _imports_done()
-    train_cell(open_study(name), Path(output), device)
+    train_job(open_study(name, device), Path(output), device)
 
 
 def costs(device: Device, name: str, output: str) -> None:
     from geoaft.workflow.running import probe_cells
 
     _imports_done()
-    probe_cells(open_study(name), Path(output), device)
+    probe_cells(open_study(name, device), Path(output), device)
 
 
 def store(name: str) -> None:
@@ -71,7 +71,7 @@ def report(cores: str = "1") -> None:
 def salvage_costs(device: Device, *names: str) -> None:
     """After a failed cell: probe the others. It is a job apart, since it may crash too."""
     for name in names:
-        study = open_study(name)
+        study = open_study(name, device)
         finished = study.finished()
         record = study.costs_of(finished)
         if finished and record != study.cost_record and not record.exists():

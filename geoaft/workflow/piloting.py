@@ -17,7 +17,7 @@ from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
 from geoaft.surroundings import Surroundings
-from geoaft.training.pilot import Piloted, pilot_cell, tasks_on_data
+from geoaft.training.pilot import RATE_STEP, Piloted, pilot_cell, tasks_on_data
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,36 @@ def pilot_cells(
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
     hide_import_messages()
+
+
+def proposed_grids(
+    plan: Plan, piloted: dict[tuple[str, str], Piloted]
+) -> Iterator[tuple[str, str, str]]:
+    """Each method's best rates over its regimes, and a grid that has them all inside it."""
+    for method, grid in plan.methods.items():
+        cells = [
+            cell for pair, cell in piloted.items() if pair[1] == method and plan.is_searched(*pair)
+        ]
+        best = sorted({cell.best_rate for cell in cells if cell.best_rate})
+        if not best:
+            yield from [(method, "none found", "the score may not depend on the rate")] * bool(
+                cells
+            )
+            continue
+        rates = sorted({trial["lr"] for trial in grid.trials})
+        if rates[0] < best[0] and best[-1] < rates[-1]:
+            proposal = "the present one"
+        else:
+            proposal = f"lr: {rates_around(best[0], best[-1], max(3, len(rates)))}"
+            proposal += ", which takes more trials" * (len(rates) < 3)
+        yield method, ", ".join(f"{rate:.2g}" for rate in best), proposal
+
+
+def rates_around(low: float, high: float, count: int) -> list[float]:
+    """At even ratios, with at least one rate below `low` and one above `high`."""
+    reach = max(RATE_STEP ** ((count - 1) / 2), RATE_STEP * (high / low) ** 0.5)
+    centre = (low * high) ** 0.5
+    return [float(f"{rate:.2g}") for rate in np.geomspace(centre / reach, centre * reach, count)]
 
 
 def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKey, GateForecast]:

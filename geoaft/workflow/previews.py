@@ -29,7 +29,7 @@ _TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
 def show_check(file: Path, plan: Plan, device: Device) -> None:
     protocol, pairs = plan.protocol, plan.pairs()
-    seeds, trials = protocol.seeds, protocol.search.trials
+    trials = protocol.search.trials
     print(f"{file} is valid, and {_state(file)}")
     terminal.table(
         ["Regime", "Task", "Design", "Main metric", "Steps "],
@@ -52,8 +52,7 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     _show_claims(plan)
     with _surroundings(file, "cpu") as surroundings:
         _fetch_and_describe(plan, surroundings)
-    fits = len(pairs) * len(seeds.final)
-    fits += sum(plan.is_searched(*pair) for pair in pairs) * trials * len(seeds.search)
+    fits = sum(plan.fit_count(*pair) for pair in pairs)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
     if device == "cuda":
@@ -104,7 +103,8 @@ def _time_some_cells(plan: Plan, surroundings: Surroundings) -> Iterator[float]:
     count = min(len(by_method), _TIMED_CELLS)
     deadline = perf_counter() + _TIMING_SECONDS
     for n in Random(0).sample(range(count), count):
-        yield job_seconds(plan.cell(*by_method[n * len(by_method) // count]), surroundings)
+        pair = by_method[n * len(by_method) // count]
+        yield job_seconds(plan.cell(*pair), plan.fit_count(*pair), surroundings)
         if perf_counter() > deadline:
             return
 
@@ -132,7 +132,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     from rich.progress import track
 
     from geoaft.gates.power import WANTED_POWER
-    from geoaft.workflow.piloting import forecast, pilot_cells
+    from geoaft.workflow.piloting import forecast, pilot_cells, proposed_grids
 
     with _surroundings(file, device) as surroundings:
         cells = pilot_cells(plan, cores, surroundings)
@@ -147,6 +147,8 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
             (regime, method, score, choice, ", ".join(plan.edges(method, cell.trial)) * searched)
         )
     terminal.table(["Regime", "Method", "Validation ", "Chosen", "At the grid's edge"], rows)
+    if proposals := list(proposed_grids(plan, piloted)):
+        terminal.table(["Method", "Best rates", "A grid that holds them inside"], proposals)
     forecasts = []
     for (name, regime), found in forecast(plan, piloted).items():
         gate = plan.protocol.gates[name]

@@ -40,6 +40,8 @@ def _copy(source: Path, target: Path) -> None:
             keep(each, target)
     for file in layout.EVIDENCE:
         files.write(target / file, (source / file).read_bytes())
+    if (source / layout.CURVES).exists():
+        files.write(target / layout.CURVES, (source / layout.CURVES).read_bytes())
     write_verdicts(target)
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,14 +12,15 @@ import numpy as np
 
 from geoaft.errors import InputError
 from geoaft.gates.audit import Finding
-from geoaft.gates.comparison import final_scores
 from geoaft.gates.results import Results
 from geoaft.gates.statistics import Scores
+from geoaft.metrics.jackknife import PREDICTION
 from geoaft.store import layout
 from geoaft.surroundings import Device, Surroundings
-from geoaft.training.cell import Fit, Trainer
+from geoaft.training.cell import Trainer
 from geoaft.training.environment import this_environment
 from geoaft.training.round_off import NoisyTrainer
+from geoaft.workflow.retraining import Batch, batches_behind
 from geoaft.workflow.storing import study_code
 
 _DRAWS, _MULTIPLE = 8, 4
@@ -96,24 +97,23 @@ def _gaps(
     }
     stored = {}
     for name in planned.metrics if tolerance is None else {planned.main_metric, *gated}:
-        if (scores := final_scores(plan, store, regime, method, name)) is None:
+        scores = store.final(regime, method, name, cell.final_seeds, planned.examples_of(name))
+        if scores is None:
             raise InputError(f"the store's {name} is incomplete")
         stored[name] = dict(zip(cell.final_seeds, scores, strict=True))
-    trial = store.chosen_trial(regime, method, planned.main_metric)
-    if trial is None or trial not in range(plan.protocol.search.trials):
-        raise InputError("the store names no registered trial")
+    if tolerance is None and planned.predictions:
+        predictions = store.final(regime, method, PREDICTION, cell.final_seeds, planned.predictions)
+        stored[PREDICTION] = (
+            dict(zip(cell.final_seeds, predictions, strict=True)) if predictions is not None else {}
+        )
     trainer = Trainer(cell, surroundings)
-    # A fit is retrained with the batch that it trained in, since round-off depends on that.
-    for batch in trainer.batches([Fit(trial, seed) for seed in cell.final_seeds]):
-        if not any(fit.seed in seeds for fit in batch):
-            continue
+    for batch in batches_behind(results, trainer, seeds):
         replayed, gaps = _trained(trainer, batch), []
         for (seed, name), values in replayed.items():
-            if seed in seeds and name in stored:
+            if seed in seeds and seed in stored.get(name, ()):
                 moved = stored[name][seed] - values
-                gaps.append(
-                    Gap(seed, name, abs(moved).max() if tolerance is None else abs(moved.mean()))
-                )
+                size = abs(moved).max() if tolerance is None else abs(moved.mean())
+                gaps.append(Gap(seed, name, size))
         if tolerance is not None and (wide := [gap for gap in gaps if gap.size > tolerance]):
             gaps = [gap for gap in gaps if gap not in wide]
             gaps += _beside_round_off(NoisyTrainer(cell, surroundings), batch, replayed, wide)
@@ -122,7 +122,7 @@ def _gaps(
 
 def _beside_round_off(
     noisy: NoisyTrainer,
-    batch: Sequence[Fit],
+    batch: Batch,
     replayed: dict[tuple[int, str], Scores],
     gaps: list[Gap],
 ) -> list[Gap]:
@@ -137,9 +137,9 @@ def _beside_round_off(
     return gaps
 
 
-def _trained(trainer: Trainer, batch: Sequence[Fit]) -> dict[tuple[int, str], Scores]:
+def _trained(trainer: Trainer, batch: Batch) -> dict[tuple[int, str], Scores]:
     """Test scores, by seed and metric."""
-    found = trainer.final(batch[0].trial, [fit.seed for fit in batch])
+    found = batch.retrain(trainer)
     return {
         (m.seed, m.metric): np.asarray(m.value) for m in found if m.split and m.seed is not None
     }

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
-from geoaft.protocol.cell import Setting
+from geoaft.protocol.cell import Job, Setting
 from geoaft.protocol.plan import Plan
 
 LONGEST_MINUTES = 24 * 60
@@ -43,10 +43,12 @@ def to_prepare(setting: Setting) -> Needs:
     return Needs(_ADAPTED.mem_mb, 240) if has_model(setting) else Needs(*_FROZEN[:2])
 
 
-def to_train(plan: Plan, regime: str, method: str) -> Needs:
-    setting, seeds = plan.regimes[regime].setting, plan.protocol.seeds
-    fits = plan.protocol.search.trials * len(seeds.search) + len(seeds.final)
-    steps = fits * setting.options["steps"] * plan.is_searched(regime, method)
+def to_train(job: Job) -> Needs:
+    cell, setting, trials = job.cell, job.cell.setting, len(job.cell.grid.trials)
+    fits = len(cell.final_seeds) * (trials if cell.selection == "per_seed" else 1)
+    fits += trials * len(cell.search_seeds) * job.searches
+    batches = setting.options.get("training", {}).get("accumulate", 1)
+    steps = fits * setting.options["steps"] * batches * cell.is_searched
     load = _load(setting)
     return _capped(load.mem_mb, load.minutes_to_start + steps * load.step_seconds / 60)
 

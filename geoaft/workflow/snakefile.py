@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -52,7 +53,7 @@ class Run:
         with _stopping():
             studies = select(self.names)
         self.opened = True
-        return studies
+        return {name: replace(study, device=self.device) for name, study in studies.items()}
 
     def study(self, name: str) -> FrozenStudy:
         return self.studies[name]
@@ -80,9 +81,11 @@ class Run:
         study = self.study(wildcards.study)
         plan = study.lock.current
         if job == "prepare":
-            return resources.to_prepare(plan.cell(*study.pair_behind(wildcards.regime)).setting)
+            return resources.to_prepare(plan.regimes[study.regime_behind(wildcards.regime)].setting)
         if job == "cell":
-            return resources.to_train(plan, *study.pair_behind(wildcards.cell))
+            return resources.to_train(
+                study.job_behind(study.folder / "cells" / f"{wildcards.cell}.json")
+            )
         return resources.to_probe(plan) if job == "costs" else resources.to_tabulate(plan)
 
     def loads_model(self, job: str, wildcards: Wildcards) -> bool:
@@ -91,7 +94,7 @@ class Run:
         regimes = study.lock.current.regimes
         name = wildcards.get("regime") or wildcards.get("cell")
         loads = resources.has_model if job == "prepare" else resources.adapts_layers
-        concerned = [study.pair_behind(name)[0]] if name else regimes
+        concerned = [study.regime_behind(name)] if name else regimes
         return any(loads(regimes[regime].setting) for regime in concerned)
 
     def named_folders(self) -> list[Path]:
@@ -119,7 +122,10 @@ class Run:
         return [
             path
             for study in self.studies.values()
-            for path in (*study.records(), *(study.folder / name for name in layout.EVIDENCE))
+            for path in (
+                *study.records(),
+                *(study.folder / name for name in (*layout.EVIDENCE, layout.CURVES)),
+            )
         ] + [self.contents_of_report()]
 
 

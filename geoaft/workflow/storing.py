@@ -1,13 +1,15 @@
 """The jobs' records → a store."""
 
+import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
 from geoaft import files
 from geoaft.hashing import sha256
-from geoaft.protocol.identity import cell_code
+from geoaft.protocol.identity import cell_code, cuda_code
 from geoaft.protocol.plan import Plan
 from geoaft.store import layout
+from geoaft.store.curves import write_curves
 from geoaft.store.metrics import Provenance, tabulate, write_store
 from geoaft.store.record import read_record
 from geoaft.workflow.studies import FrozenStudy
@@ -15,13 +17,13 @@ from geoaft.workflow.studies import FrozenStudy
 
 def study_code(plan: Plan) -> str:
     """One digest of the code behind all of a plan's cells."""
-    return sha256(sorted({cell_code(plan.cell(*pair)) for pair in plan.pairs()}))
+    return sha256([sorted({cell_code(plan.cell(*pair)) for pair in plan.pairs()}), cuda_code()])
 
 
 def store_records(study: FrozenStudy, lock_file: Path, folder: Path) -> None:
     """Store every record that exists, beside a copy of the lock. A missing one leaves a gap."""
-    plan, finished = study.lock.current, study.finished()
-    cells, costs = [read_record(path) for path in finished.values()], study.costs_of(finished)
+    plan, costs = study.lock.current, study.costs_of(study.finished())
+    cells = [read_record(path) for path in study.jobs if path.exists()]
     records = [*cells, read_record(costs)] if costs.exists() else cells
     environments = {record.environment.model_dump_json(): record.environment for record in records}
     provenance = Provenance(
@@ -30,9 +32,22 @@ def store_records(study: FrozenStudy, lock_file: Path, folder: Path) -> None:
         lock_seal=plan.seal,
         code_version=version("geoaft"),
         code_digest=study_code(plan),
+        git_commit=_git_commit(study.project),
         environments=tuple(environments.values()),
         computations=tuple(record.computation for record in cells),
     )
-    rows = tabulate(item for record in records for item in record.measurements)
+    # Several jobs report one trial's counts, and one regime's targets. Each is stored once.
+    distinct = {item[:-1]: item for record in records for item in record.measurements}
+    rows = tabulate(distinct.values())
     write_store(folder / layout.METRICS, rows, provenance)
+    header = provenance.model_dump(include={"study", "protocol_hash"})
+    write_curves(folder / layout.CURVES, [p for record in cells for p in record.curves], header)
     files.write(folder / layout.LOCK, lock_file.read_bytes())
+
+
+def _git_commit(project: Path) -> str | None:
+    command = ["git", "-C", str(project), "rev-parse", "HEAD"]
+    try:
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -10,13 +10,14 @@ from typing import get_args
 
 from geoaft.errors import InputError, under, unknown
 from geoaft.hashing import sha256
-from geoaft.protocol.cell import Cell
+from geoaft.protocol.cell import Job
 from geoaft.protocol.frozen import open_frozen
-from geoaft.protocol.identity import cell_label, cell_name, code_digest
+from geoaft.protocol.identity import cell_label, code_digest, cuda_code, job_name
 from geoaft.protocol.lock import Lock, lock_path, read_lock
-from geoaft.protocol.schema import BASE, Run
+from geoaft.protocol.schema import Run
 from geoaft.protocol.yaml_file import read_yaml
 from geoaft.store import layout
+from geoaft.surroundings import Device
 
 Pair = tuple[str, str]
 """A cell's regime and method."""
@@ -27,6 +28,7 @@ class FrozenStudy:
     file: Path
     lock: Lock
     project: Path = Path()
+    device: Device = "cpu"
 
     @property
     def folder(self) -> Path:
@@ -46,10 +48,37 @@ class FrozenStudy:
         return lock_path(self.file)
 
     @cached_property
-    def cell_records(self) -> dict[Pair, Path]:
-        plan = self.lock.current
-        names = {pair: cell_name(plan.cell(*pair)) for pair in plan.pairs()}
-        return {pair: self.folder / "cells" / f"{name}.json" for pair, name in names.items()}
+    def jobs(self) -> dict[Path, Job]:
+        """Every job, by the record that it writes."""
+        return {
+            path: job
+            for pair in self.lock.current.pairs()
+            for path, job in self.jobs_of(*pair).items()
+        }
+
+    def jobs_of(self, regime: str, method: str) -> dict[Path, Job]:
+        """A cell's. If one of them searches for the others, it is the first."""
+        if (regime, method) not in self._jobs:
+            self._jobs[regime, method] = {
+                self._record(job): job for job in self.lock.jobs(regime, method)
+            }
+        return self._jobs[regime, method]
+
+    @cached_property
+    def _jobs(self) -> dict[Pair, dict[Path, Job]]:
+        return {}
+
+    def _record(self, job: Job) -> Path:
+        """A job that either device has finished is done. One on a GPU rests on more code."""
+        on_cpu = self.folder / "cells" / f"{job_name(job)}.json"
+        if on_cpu.exists() or not (self.device == "cuda" or self._has_used_a_gpu):
+            return on_cpu
+        on_gpu = on_cpu.with_stem(f"{on_cpu.stem}_cuda{cuda_code()[:8]}")
+        return on_gpu if self.device == "cuda" or on_gpu.exists() else on_cpu
+
+    @cached_property
+    def _has_used_a_gpu(self) -> bool:
+        return any(self.folder.glob("cells/*_cuda*.json"))
 
     @cached_property
     def preparations(self) -> dict[str, Path]:
@@ -66,45 +95,55 @@ class FrozenStudy:
 
     @cached_property
     def cost_record(self) -> Path:
-        return self.costs_of(self.cell_records)
+        return self.costs_of(self.lock.current.pairs())
 
     def costs_of(self, pairs: Iterable[Pair]) -> Path:
-        """Cells are probed side by side, so any new cell means a new probe."""
-        names = [self.cell_records[pair].name for pair in pairs]
+        """Cells are probed side by side, so any new job means a new probe."""
+        names = [path.name for pair in pairs for path in self.jobs_of(*pair)]
         identity = sha256([names, code_digest("geoaft.training.probe")])
         return self.folder / "costs" / f"{identity[:16]}.json"
 
-    def finished(self) -> dict[Pair, Path]:
-        return {pair: path for pair, path in self.cell_records.items() if path.exists()}
+    def finished(self) -> list[Pair]:
+        """The cells whose jobs are all done."""
+        pairs = self.lock.current.pairs()
+        return [pair for pair in pairs if all(path.exists() for path in self.jobs_of(*pair))]
 
     def awaited_by(self, name: str) -> list[Path]:
-        """A finished cell awaits nothing, or preparing for another would train it again."""
-        pair = self.pair_behind(name)
-        marker = self.preparations.get(pair[0])
-        return [marker] if marker and not self.cell_records[pair].exists() else []
+        """A finished job awaits nothing, or preparing for another would train it again."""
+        record = self.folder / "cells" / f"{name}.json"
+        if record.exists():
+            return []
+        marker = self.preparations.get(self.jobs[record].cell.regime)
+        return [path for path in (marker, self.search_before(record)) if path]
 
-    def pair_behind(self, name: str) -> Pair:
-        """The cell that a record is named for, or one cell of a marker's regime."""
-        return self._pairs[name]
+    def search_before(self, record: Path) -> Path | None:
+        """The record that holds the trial for a job to train, unless the job chooses for itself."""
+        first, job = next(iter(self.jobs_of(*self.job_behind(record).cell.pair).items()))
+        return first if job.searches and first != record else None
 
-    @cached_property
-    def _pairs(self) -> dict[str, Pair]:
-        markers = {path.name: (regime, BASE) for regime, path in self.preparations.items()}
-        return markers | {path.stem: pair for pair, path in self.cell_records.items()}
-
-    def cell_behind(self, name: str) -> Cell:
-        """As `pair_behind`, for one job: it hashes only the cells that may have this name."""
-        plan, label = self.lock.current, name.rpartition("-")[0]
-        for cell in (plan.cell(*pair) for pair in plan.pairs() if cell_label(*pair) == label):
-            if cell_name(cell) == name:
-                return cell
-        for regime, marker in self.preparations.items():
-            if marker.name == name:
-                return plan.cell(regime, BASE)
+    def job_behind(self, record: Path) -> Job:
+        """It hashes only the cells that may have this name, since a job needs no others."""
+        for pair in self._by_label.get(record.stem.rpartition("-")[0], ()):
+            if job := self.jobs_of(*pair).get(record):
+                return job
         raise InputError("the code or the lock changed while the workflow ran; run it again")
 
+    @cached_property
+    def _by_label(self) -> dict[str, list[Pair]]:
+        found: dict[str, list[Pair]] = {}
+        for pair in self.lock.current.pairs():
+            found.setdefault(cell_label(*pair), []).append(pair)
+        return found
+
+    def regime_behind(self, name: str) -> str:
+        """The regime that a marker or a record is named for."""
+        for regime, marker in self.preparations.items():
+            if marker.name == name:
+                return regime
+        return self.job_behind(self.folder / "cells" / f"{name}.json").cell.regime
+
     def records(self) -> list[Path]:
-        return [*self.cell_records.values(), self.cost_record]
+        return [*self.jobs, self.cost_record]
 
 
 def preregistrations(project: Path = Path()) -> list[Path]:
@@ -119,11 +158,11 @@ def find(name: str, project: Path = Path()) -> Path | None:
     return next(inside, paths[0] if paths and paths[0].stem == name else None)
 
 
-def open_study(name: str) -> FrozenStudy:
+def open_study(name: str, device: Device = "cpu") -> FrozenStudy:
     if (path := find(name)) is None:
         known = [_study_in(path) for path in preregistrations()]
         raise InputError(unknown("study", name, known), "--config study")
-    return FrozenStudy(path, open_frozen(path))
+    return FrozenStudy(path, open_frozen(path), device=device)
 
 
 def select(names: Sequence[str]) -> dict[str, FrozenStudy]:

@@ -17,12 +17,11 @@ from geoaft.report.page import write_report
 from geoaft.store import layout
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import read_record
-from geoaft.training.adam import StackedAdam
 from geoaft.training.cell import Trainer
+from geoaft.training.optimisers import StackedAdam
 from geoaft.workflow.auditing import Replay, audit_all, audit_folder
 from geoaft.workflow.publishing import publish
-from geoaft.workflow.studies import open_study
-from tests.projects import TOY, small_study
+from tests.projects import TOY, cell_records, small_study
 
 EVERY_FIT = 1000
 
@@ -229,7 +228,7 @@ def test_an_edited_report_number(finished):
 
 def test_a_selection_made_on_test(finished, monkeypatch):
     """Honest training of another trial than validation chose, whatever made it look better."""
-    path = open_study("small").cell_records["toy", "lora"]
+    path = cell_records()["toy", "lora"]
     assert read_record(path).measurements[-1].trial == 1
     path.unlink()
     monkeypatch.setattr(Trainer, "select", lambda *_: 0)

@@ -13,8 +13,7 @@ from geoaft.protocol.feasibility import budget_warnings
 from geoaft.protocol.resolve import resolve
 from geoaft.training.pilot import Piloted
 from geoaft.workflow.piloting import forecast
-from geoaft.workflow.studies import open_study
-from tests.projects import TOY, gate, small_study
+from tests.projects import TOY, cell_records, gate, small_study
 
 WEAK, STRONG = "toy:teacher.strength=0.5", "toy:teacher.strength=3.0"
 WIDE, NARROW = "digits:latent_dim=16", "digits:latent_dim=4"
@@ -88,7 +87,7 @@ def test_a_fault_in_the_reference_alone_spoils_a_contrast(project):
     verdict, note = forged("trainable_parameters", 33)
     assert verdict == "invalid"
     assert note.startswith(f"in {small}, geometry has 33 parameters to lora's 16")
-    open_study("small").cell_records[small, "lora"].unlink()
+    cell_records()[small, "lora"].unlink()
     project.collect()
     assert project.gates().loc["grows", ["verdict", "p_value"]].tolist() == ["incomplete", 1]
 

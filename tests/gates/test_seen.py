@@ -15,7 +15,7 @@ from geoaft.workflow.earlier import take_over
 from geoaft.workflow.migrating import migrate_all
 from geoaft.workflow.publishing import publish
 from geoaft.workflow.studies import open_study, select
-from tests.projects import gate, small_study
+from tests.projects import cell_records, gate, small_study
 
 BOTH = ["verdict", "exploratory_verdict"]
 PUBLISHED = layout.PUBLISHED / "small"
@@ -141,7 +141,7 @@ def test_repairing_a_cell_that_never_scored_decides_its_gate_if_nothing_else_mov
     finished, margin, verdicts
 ):
     for regime in ("toy", "digits"):
-        open_study("small").cell_records[regime, "lora"].unlink()
+        cell_records()[regime, "lora"].unlink()
     finished.collect()
     study = small_study()
     study["methods"]["lora"]["rank"] = 2

@@ -5,7 +5,7 @@ import pytest
 
 from geoaft.errors import InputError
 from geoaft.workflow.studies import open_study
-from tests.projects import TOY, gate, small_study
+from tests.projects import TOY, cell_records, gate, small_study
 
 
 def rerun(project, study):
@@ -58,7 +58,7 @@ def test_too_many_diverged_fits_on_either_side_make_a_gate_invalid(finished, sid
 
 def test_a_missing_cell_makes_its_gates_incomplete_and_still_counted(finished):
     before = finished.gates()
-    open_study("small").cell_records["digits", "lora"].unlink()
+    cell_records()["digits", "lora"].unlink()
     finished.collect()
     gates = finished.gates()
     assert gates.loc["real", ["verdict", "p_value"]].tolist() == ["incomplete", 1]

@@ -18,8 +18,7 @@ from geoaft.protocol.yaml_file import read_yaml
 from geoaft.surroundings import Surroundings
 from geoaft.training.cell import Trainer
 from geoaft.workflow.piloting import pilot_cells
-from geoaft.workflow.studies import open_study
-from tests.projects import TOY, gate, small_study, touched
+from tests.projects import TOY, cell_records, gate, small_study, touched
 
 EXAMPLES = REPOSITORY / "examples/plugins"
 MINE = """\
@@ -82,7 +81,7 @@ def test_line_ends_and_a_byte_order_mark_are_no_edit(project):
 
 def test_an_edited_plug_in_is_not_executed_until_an_amendment_shows_it(project):
     cell = freeze(plugged(project)).current.cell("toy", "geometry")
-    before = open_study("small").cell_records
+    before = cell_records()
     plugged(project, MINE + "open('executed', 'w').close()\n")
     for refused in (open_frozen, lambda file: Trainer(cell, Surroundings(home=file.parent))):
         with pytest.raises(InputError, match=r"plugins: mine\.py has changed .* `geoaft amend`"):
@@ -93,7 +92,7 @@ def test_an_edited_plug_in_is_not_executed_until_an_amendment_shows_it(project):
     lock = amend(project.file, "a fix")
     assert [change.key for change in lock.current.changes] == [("plugins", "mine.py", "sha256")]
     assert touched(lock) == {("wins", "toy")}
-    after = open_study("small").cell_records
+    after = cell_records()
     assert [pair for pair in after if after[pair] != before[pair]] == [("toy", "geometry")]
 
 

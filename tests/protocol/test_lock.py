@@ -15,8 +15,8 @@ from geoaft.methods.lora import LoRA
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
 from geoaft.tasks.synthetic import Synthetic
-from geoaft.workflow.studies import open_study, preregistrations, select
-from tests.projects import TOY, gate, small_study, touched
+from geoaft.workflow.studies import preregistrations, select
+from tests.projects import TOY, cell_records, gate, small_study, touched
 
 
 def _with_needs(path):
@@ -150,14 +150,10 @@ def test_a_lock_survives_a_checkout_with_other_line_ends(project):
 
 def test_only_a_cells_own_slice_of_the_protocol_names_it(project):
     def changed_by(edit):
-        before = open_study("small").cell_records
+        before = cell_records()
         edit(study)
         project.amend(study)
-        return {
-            pair
-            for pair, path in open_study("small").cell_records.items()
-            if path != before.get(pair)
-        }
+        return {pair for pair, path in cell_records().items() if path != before.get(pair)}
 
     project.freeze(study := small_study())
     assert not changed_by(lambda s: s["gates"]["wins"].update(margin=0.2))
@@ -224,12 +220,12 @@ def toy_study(**changes):
 
 def test_facts_recorded_only_since_freezing_are_no_part_of_an_amendment(project, facts):
     project.freeze(toy_study())
-    records = open_study("small").cell_records
+    records = cell_records()
     facts |= {"test_digest": "b" * 64, "overlaps": 3}
     freeze(project.file)
     for question in ("Why?", "How?"):
         assert not touched(project.amend(toy_study(question=question)))
-    assert open_study("small").cell_records == records
+    assert cell_records() == records
 
 
 @pytest.mark.parametrize(

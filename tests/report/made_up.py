@@ -34,7 +34,7 @@ def register(path, name, regimes, methods=METHODS, seeds=5, **blocks):
         "study": name,
         "question": "Does the geometry help?",
         "seeds": {"search": [100], "final": list(range(seeds))},
-        "search": {"trials": len(_RATES)},
+        "search": {"trials": len(_RATES), "selection": "once"},
         "regimes": {
             stem: {k: v for k, v in entry.items() if k not in extras}
             for stem, entry in regimes.items()

@@ -7,6 +7,7 @@ from snakemake.iocontainers import Wildcards
 
 from geoaft.workflow import gpus
 from geoaft.workflow.snakefile import Run
+from tests.projects import cell_records
 
 FROZEN, ADAPTED = {"model": "some/model"}, {"model": "some/model", "layers": 2}
 
@@ -25,7 +26,7 @@ def wildcards(run, job, regime="digits"):
     study = run.study("small")
     names = {
         "prepare": {"regime": study.preparations["digits"].name},
-        "cell": {"cell": study.cell_records[regime, "lora"].stem},
+        "cell": {"cell": cell_records()[regime, "lora"].stem},
     }
     return Wildcards(fromdict={"study": "small"} | names.get(job, {}))
 

@@ -14,7 +14,7 @@ import pytest
 from geoaft.protocol import freezing
 from geoaft.report.page import write_report
 from geoaft.workflow.studies import open_study
-from tests.projects import TOY, assert_same_bits, small_study
+from tests.projects import TOY, assert_same_bits, cell_records, small_study
 
 
 def trained(output):
@@ -104,7 +104,7 @@ def test_only_cells_whose_slice_or_code_changed_are_trained_again(finished):
         "toy-geometry",
         "toy-lora",
     }
-    assert len(after_editing("training/adam.py")) == 6
+    assert len(after_editing("training/optimisers.py")) == 6
     study = small_study()
     study["methods"]["lora"]["rank"] = 2
     finished.amend(study)
@@ -161,7 +161,7 @@ def test_removing_a_studys_results_takes_it_out_of_the_report(finished):
 
 
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
-    record = open_study("small").cell_records["digits", "lora"]
+    record = cell_records()["digits", "lora"]
     crash = crash_before_writing(finished, record)
     assert "the job crashed, or was killed" in finished.snakemake(status=1)
     assert finished.gates()["verdict"].to_dict() == {
@@ -170,7 +170,7 @@ def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expect
         "real": "incomplete",
     }
     assert "1 incomplete" in finished.report.read_text()
-    assert probed(finished) == set(open_study("small").cell_records) - {("digits", "lora")}
+    assert probed(finished) == set(cell_records()) - {("digits", "lora")}
     crash.unlink()
     assert trained(finished.snakemake()) == {"digits-lora"}
     assert len(probed(finished)) == 6
@@ -181,17 +181,17 @@ def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expect
 def test_a_failed_preparation_holds_back_only_the_unfinished_cells_of_its_regime(finished):
     study = open_study("small")
     for regime in ("toy", "digits"):
-        study.cell_records[regime, "lora"].unlink()
+        cell_records()[regime, "lora"].unlink()
     crash_before_writing(finished, study.preparations["digits"])
     output = finished.snakemake(status=1)
     assert set(re.findall(r"preparing (\w+)", output)) == {"digits"}
     assert trained(output) == {"toy-lora"}
-    assert probed(finished) == set(study.cell_records) - {("digits", "lora")}
+    assert probed(finished) == set(cell_records()) - {("digits", "lora")}
     assert "1 incomplete" in finished.report.read_text()
 
 
 def test_a_regime_whose_cells_are_done_is_not_prepared_and_a_device_retrains_nothing(finished):
-    open_study("small").cell_records["toy", "lora"].unlink()
+    cell_records()["toy", "lora"].unlink()
     output = finished.snakemake("--dry-run", "--config", "device=cuda")
     assert trained(output) == {"toy-lora"}
     assert "preparing" not in output
@@ -201,7 +201,7 @@ def test_a_regime_whose_cells_are_done_is_not_prepared_and_a_device_retrains_not
 
 def test_cuda_is_refused_where_no_gpu_shows_and_the_folder_stays_unlocked(finished, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    open_study("small").cell_records["toy", "lora"].unlink()
+    cell_records()["toy", "lora"].unlink()
     output = finished.snakemake("--config", "device=cuda", status=1)
     assert "cuda was asked for, but torch finds no GPU" in output
     assert "Traceback" not in output
@@ -212,7 +212,7 @@ def test_a_write_that_runs_out_of_room_leaves_no_partial_file(finished):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-    record = open_study("small").cell_records["digits", "lora"]
+    record = cell_records()["digits", "lora"]
     record.unlink()
     before = {path: path.read_bytes() for path in finished.folder.rglob("*.*")}
     for job in (("cell", "cpu", "small", record), ("store", "small"), ("gates", "small")):

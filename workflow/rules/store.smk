@@ -5,6 +5,7 @@ rule store:
     output:
         "results/{study}/metrics.parquet",
         "results/{study}/protocol.lock",
+        "results/{study}/curves.parquet",
     log:
         "results/{study}/logs/store.log",
     threads: 1

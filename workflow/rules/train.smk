@@ -14,7 +14,7 @@ rule prepare:
 
 
 rule cell:
-    """Search and final fits. The file's name holds the cell's identity, so it is never stale."""
+    """One block of a cell's seeds. The file's name holds the job's identity, so it is never stale."""
     input:
         lambda wildcards: scheduling.cell_inputs(workflow, RUN, wildcards),
     output:
@@ -27,13 +27,13 @@ rule cell:
     message:
         "{wildcards.study}: training {wildcards.cell}"
     shell:
-        "{WARM_JOB} cell {RUN.device} {wildcards.study:q} {output:q} >{log:q} 2>&1"
+        "{WARM_JOB} cell {RUN.device} {wildcards.study:q} {output:q} 2>>{log:q} | tee -a {log:q}"
 
 
 rule costs:
     """Time and memory of one fit per cell. Locally it takes every core, so that it runs alone."""
     input:
-        lambda wildcards: list(RUN.study(wildcards.study).cell_records.values()),
+        lambda wildcards: list(RUN.study(wildcards.study).jobs),
     output:
         "results/{study}/costs/{identity}.json",
     log:

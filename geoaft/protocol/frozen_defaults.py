@@ -8,6 +8,7 @@ from geoaft.errors import InputError
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import Plugin, provide
 
+_OWN_KEYS = ("margin", "methods", "metric")  # a regime's, and no options of its task
 _DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
 
 
@@ -35,13 +36,16 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
         same_data = now.data.hashes == then.data.hashes
         if now.task == then.task and now.chosen() == _today("task", then.task, then.chosen()):
             kept.add(name)
+            _keep_metrics(new["regimes"][name], old["regimes"][name], plan)
             setting, was_set = new["regimes"][name]["setting"], old["regimes"][name]["setting"]
             # A later pilot, or a clone without the pilots' record, moves no frozen split.
             same_pilots = now.options == _today("task", then.task, then.options)
             if same_pilots or same_data:
                 setting["options"] = then.options
             if not then.changed_data(now.data) if same_pilots else same_data:
-                setting["data"] = was_set["data"]
+                is_as_before = new["regimes"][name]["metrics"] == old["regimes"][name]["metrics"]
+                rows = {} if is_as_before else {"test_rows": now.data.test_rows}
+                setting["data"] = was_set["data"] | rows
         elif same_data and then.data.piloted and not now.data.piloted:
             raise InputError(
                 f"pilots had scored {then.data.piloted} of its examples, and piloted/ beside this "
@@ -51,9 +55,21 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
             )
     for stem, entry in new["protocol"]["regimes"].items():
         if plan.named(stem) == frozen.named(stem) and kept.issuperset(plan.named(stem)):
-            own = {key: entry[key] for key in ("margin", "methods")}
-            new["protocol"]["regimes"][stem] = old["protocol"]["regimes"][stem] | own
-    return Plan.parse(new)
+            own = {key: entry[key] for key in _OWN_KEYS if key in entry}
+            was_written = old["protocol"]["regimes"][stem]
+            new["protocol"]["regimes"][stem] = {
+                k: v for k, v in was_written.items() if k not in _OWN_KEYS
+            } | own
+    return Plan.parse(new, from_lock=True)
+
+
+def _keep_metrics(new: dict[str, Any], old: dict[str, Any], plan: Plan) -> None:
+    """A regime gains the metrics that were added since only if the study now names one."""
+    named = {new["main_metric"], plan.protocol.search.metric}
+    named |= {gate.metric for gate in plan.protocol.gates.values()}
+    if named.isdisjoint(new["metrics"].keys() - old["metrics"].keys()):
+        new["metrics"] = {k: v for k, v in new["metrics"].items() if k in old["metrics"]}
+    new["trains_alone"] = old.get("trains_alone")
 
 
 def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
@@ -67,6 +83,7 @@ def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
 def frozen_defaults(frozen: Plan, plugins: Mapping[str, Plugin]) -> dict[str, Any]:
     """The protocol, less the blocks that use a plug-in if one was edited: that edit is meant."""
     values, before = frozen.protocol.model_dump(mode="json"), frozen.protocol.plugins
+    values["search"]["selection"] = frozen.protocol.search.selection
     for name, grid in frozen.methods.items():
         _add_newer(
             values["methods"][name], grid.trials[0], _today("method", grid.kind, grid.trials[0])
@@ -103,6 +120,8 @@ def keep_defaults(new: Any, old: Any, frozen: Any, outer_axes: Iterable[str] = (
         return new
     dotted = [axis.split(".", 1) for axis in axes if "." in axis]
     stated = {*old, *axes, "grid", "metric", "base"}  # the last three follow from other keys
+    if "training.epochs" in axes or "epochs" in _keys(new.get("training")):
+        stated.add("steps")
     defaults = {key: value for key, value in frozen.items() if key not in stated}
     for key, value in ({block: {} for block, _ in dotted} | new).items():
         inner = [rest for block, rest in dotted if block == key]

@@ -1,0 +1,1 @@
+"""Metrics that are not means of per-example scores, and their jackknife."""
