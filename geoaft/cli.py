@@ -13,7 +13,7 @@ import typer
 
 from geoaft.errors import InputError
 from geoaft.models.integrations.torchao import hide_import_messages
-from geoaft.surroundings import Device
+from geoaft.run_context import Device
 
 if TYPE_CHECKING:
     from geoaft.protocol.plan import Plan

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from geoaft.errors import InputError
 from geoaft.hashing import sha256
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 
@@ -21,14 +21,14 @@ class Checkpoint:
     """The commit on the Hub, or the SHA-256 of the folder's files."""
 
 
-def locate(model: str, surroundings: Surroundings) -> Checkpoint:
+def locate(model: str, context: RunContext) -> Checkpoint:
     """`model` is a folder, or else `name` or `name@revision` on the Hub."""
-    folder = surroundings.home / Path(model).expanduser()
+    folder = context.home / Path(model).expanduser()
     if (folder / "config.json").is_file():
         paths = sorted(path for path in folder.glob("[!.]*") if path.is_file())
         hashes = {path.name: _file_hash(path.resolve(), path.stat().st_mtime_ns) for path in paths}
         return Checkpoint(str(folder), None, sha256(hashes))
-    pinned = surroundings.revisions.get(model)
+    pinned = context.revisions.get(model)
     if folder.exists() or model.startswith((".", "/", "~")) or len(pinned or "") > 40:
         raise InputError(f"{folder} holds no config.json; save a model there with save_pretrained")
     name, _, revision = model.partition("@")

@@ -30,7 +30,7 @@ from geoaft.protocol.plan import Plan
 from geoaft.protocol.resolve import resolve
 from geoaft.protocol.schema import Preregistration
 from geoaft.protocol.yaml_file import read_yaml
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 
 
 def plan_of(path: Path) -> Plan:
@@ -49,13 +49,13 @@ def _frozen(path: Path) -> Revision | None:
 
 def _resolved(path: Path, frozen: Revision | None) -> Plan:
     source = read_yaml(path)
-    surroundings = Surroundings(home=path.parent, revisions=frozen.hashes() if frozen else {})
+    context = RunContext(home=path.parent, revisions=frozen.hashes() if frozen else {})
     with under(file=path):
         if frozen is None:
-            return resolve(source, surroundings)
+            return resolve(source, context)
         with loaded(Preregistration.parse(source).plugins, path.parent) as plugins:
             kept = keep_defaults(source, frozen.source, frozen_defaults(frozen, plugins))
-            return keep_wording(resolve(kept, surroundings), frozen)
+            return keep_wording(resolve(kept, context), frozen)
 
 
 def _unedited(frozen: Plan, plan: Plan) -> list[tuple[Setting, Setting]]:

@@ -25,16 +25,16 @@ from geoaft.protocol.schema import (
     RegimeEntry,
 )
 from geoaft.protocol.variants import Variants
-from geoaft.surroundings import Surroundings
-from geoaft.tasks.natural import Natural
+from geoaft.run_context import RunContext
+from geoaft.tasks.dataset_task import DatasetTask
 from geoaft.tasks.task import Task
 
 
-def resolve(source: Mapping[str, Any], surroundings: Surroundings | None = None) -> Plan:
+def resolve(source: Mapping[str, Any], context: RunContext | None = None) -> Plan:
     """Validate everything, and fill in every default."""
-    written, surroundings = Preregistration.parse(source), surroundings or Surroundings()
-    with _one_thread(), loaded(written.plugins, surroundings.home) as plugins:
-        plan = _plan(written, plugins, surroundings)
+    written, context = Preregistration.parse(source), context or RunContext()
+    with _one_thread(), loaded(written.plugins, context.home) as plugins:
+        plan = _plan(written, plugins, context)
     check_claims(plan)
     return plan
 
@@ -50,7 +50,7 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Surroundings) -> Plan:
+def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunContext) -> Plan:
     entries = {BASE: MethodEntry(kind=BASE)} | written.methods
     running = {stem: sorted({BASE, *(r.methods or entries)}) for stem, r in written.regimes.items()}
     cells = sum(len(running[stem]) * variants.size(r.sweep) for stem, r in written.regimes.items())
@@ -78,7 +78,7 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], surroundings: Su
                 regimes[name] = _regime(
                     stem,
                     regime,
-                    task.within(surroundings),
+                    task.within(context),
                     {m: shapes[m] for m in running[stem]},
                 )
         filled["regimes"][stem] = tasks.fixed() | {
@@ -149,7 +149,7 @@ def _regime(
 ) -> Regime:
     kind, piloted = entry.task, 0
     task.check_recipe()
-    if isinstance(task, Natural):
+    if isinstance(task, DatasetTask):
         if task.splits.piloted:
             raise InputError(
                 "`geoaft pilot` keeps this record; remove the key", "splits", "piloted"

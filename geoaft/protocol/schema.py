@@ -147,7 +147,7 @@ class MethodEntry(Options, extra="allow"):
     """One trial for each combination of these options."""
 
 
-class Comparison(Options):
+class Sides(Options):
     method: Name
     comparators: Names
 
@@ -160,12 +160,12 @@ class Comparison(Options):
             )
 
 
-class MapRule(Comparison):
+class MapRule(Sides):
     margin: MapMargin
     """In the units of each task's main metric."""
 
 
-class Gate(Comparison):
+class Gate(Sides):
     kind: GateKind
     regime: str
     reference: str | None = Field(default=None, exclude_if=unused)
@@ -233,7 +233,7 @@ def provide(plugins: Mapping[str, Plugin], components: Iterable[Component]) -> b
     return any(each in plugin.provides for each in components for plugin in plugins.values())
 
 
-class Study(Options):
+class StudyKeys(Options):
     """The keys that a file and its lock have in common."""
 
     format: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
@@ -267,11 +267,11 @@ class Study(Options):
         return self
 
 
-class Protocol(Study):
+class Protocol(StudyKeys):
     plugins: dict[str, Plugin] = Field(default_factory=dict, exclude_if=unused)
 
 
-class Preregistration(Study):
+class Preregistration(StudyKeys):
     """The file: a protocol, and when to run it, which is outside the hash."""
 
     plugins: Annotated[

@@ -13,7 +13,7 @@ from geoaft.measures import DataFacts, Design, Metric
 from geoaft.methods.method import Method, Part
 from geoaft.methods.usage import check_used
 from geoaft.options import Options
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.tasks.recipe import BEFORE_RECIPES, Recipe
 from geoaft.tasks.streams import Stream
 
@@ -98,7 +98,7 @@ class Task(Options):
     budget: Annotated[float, Field(gt=0, le=64)] = 1.0
     """Multiplies each method's `dim`, `rank` and `lora_rank`, so that parameters can be swept."""
 
-    _surroundings: Surroundings = PrivateAttr(default_factory=Surroundings)
+    _context: RunContext = PrivateAttr(default_factory=RunContext)
 
     @model_validator(mode="before")
     @classmethod
@@ -129,9 +129,9 @@ class Task(Options):
         if self.training.dropout and "a model's layers" not in self.offers:
             raise InputError("this task has no model's dropout to turn on", "training", "dropout")
 
-    def within(self, surroundings: Surroundings) -> Self:
+    def within(self, context: RunContext) -> Self:
         placed = self.changed()
-        placed._surroundings = surroundings
+        placed._context = context
         return placed
 
     def changed(self, **options: Any) -> Self:
@@ -139,18 +139,18 @@ class Task(Options):
         copy = self.model_construct(
             **{k: getattr(self, k) for k in type(self).model_fields} | options
         )
-        copy._surroundings = self._surroundings
+        copy._context = self._context
         return cast(Self, copy)
 
     @property
     def device(self) -> str:
-        return self._surroundings.device
+        return self._context.device
 
     def values_per_step(self) -> int:
         """Roughly, in one fit's largest tensor. Large fits gain nothing from sharing a model."""
         return 1
 
-    def sketch(self) -> Self:
+    def timing_proxy(self) -> Self:
         """A version with steps as slow, and little data to prepare. It serves time estimates."""
         return self
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from geoaft.metrics.jackknife import PREDICTION, TARGET
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task, trainable
 from geoaft.testing.contract import Case, Contract, parsed
@@ -37,7 +37,7 @@ class TaskContract(Contract):
     @pytest.fixture
     def task(self, case: Case, home: Path, tmp_path: Path) -> Task:
         task: Task = parsed("task", "task", case)
-        return task.within(Surroundings(home=home, cache=tmp_path / "cache"))
+        return task.within(RunContext(home=home, cache=tmp_path / "cache"))
 
     def fits(self, task: Task, seeds: Sequence[int], method: Case | None = None) -> Fits:
         """Untrained, and as many of the last seeds as the task trains at once."""

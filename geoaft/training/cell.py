@@ -18,8 +18,8 @@ from geoaft.protocol.cell import Cell
 from geoaft.protocol.extensions import as_frozen
 from geoaft.protocol.identity import code_of
 from geoaft.protocol.schema import BASE
+from geoaft.run_context import RunContext
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, STEPS, CurvePoint, Measurement
-from geoaft.surroundings import Surroundings
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task
 from geoaft.training import loop
@@ -45,16 +45,16 @@ class Trainer:
     def __init__(
         self,
         cell: Cell,
-        surroundings: Surroundings | None = None,
+        context: RunContext | None = None,
         progress: Callable[[str], None] = lambda _: None,
     ) -> None:
         torch.set_num_threads(cell.threads)
         self.cell, self.progress = cell, Progress(f"{cell.method} in {cell.regime}", progress)
-        self.surroundings = _settled(cell, surroundings or Surroundings())
-        self._plugins = as_frozen(cell.plugins, self.surroundings.home)
+        self.context = _settled(cell, context or RunContext())
+        self._plugins = as_frozen(cell.plugins, self.context.home)
         plugins.activate(self._plugins)
         task: type[Task] = registry.load("task", cell.setting.task)
-        self.task = task.parse(cell.setting.options, from_lock=True).within(self.surroundings)
+        self.task = task.parse(cell.setting.options, from_lock=True).within(self.context)
         kind = registry.load("method", cell.grid.kind)
         self.trials: list[Method] = [kind.parse(each, from_lock=True) for each in cell.grid.trials]
         cell.setting.check_data(self.task.facts())
@@ -201,16 +201,16 @@ class Trainer:
                 yield Measurement(regime, BASE, "data", 0, None, split, name, values.tolist())
 
 
-def _settled(cell: Cell, surroundings: Surroundings) -> Surroundings:
+def _settled(cell: Cell, context: RunContext) -> RunContext:
     """With the lock's revisions, and a cache that only the same code and hardware share."""
-    environment = this_environment(surroundings.device)
-    if surroundings.device == "cuda":
+    environment = this_environment(context.device)
+    if context.device == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
     code = code_of(cell, cell.setting.uses)
     origin = sha256([code, cell.threads, environment.model_dump()])
-    cache = surroundings.cache / origin[:16]
-    return replace(surroundings, cache=cache, revisions=cell.setting.data.hashes)
+    cache = context.cache / origin[:16]
+    return replace(context, cache=cache, revisions=cell.setting.data.hashes)
 
 
 def whole_run(item: Measurement) -> Measurement:

@@ -10,8 +10,8 @@ import torch
 
 from geoaft.errors import InputError
 from geoaft.protocol.identity import LIBRARIES, MODEL_LIBRARIES
+from geoaft.run_context import Device
 from geoaft.store.record import Environment
-from geoaft.surroundings import Device
 
 
 @cache

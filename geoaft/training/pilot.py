@@ -9,9 +9,9 @@ from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT, Truth
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import BASE
+from geoaft.run_context import RunContext
 from geoaft.store.record import Measurement
-from geoaft.surroundings import Surroundings
-from geoaft.tasks.natural import Natural
+from geoaft.tasks.dataset_task import DatasetTask
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.probe import step_seconds
 
@@ -29,8 +29,8 @@ class Piloted:
     """The best of the grid's rates and of any beyond it that were tried. None if none was best."""
 
 
-def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
-    trainer = Trainer(cell.model_copy(update={"selection": "once"}), surroundings)
+def pilot_cell(cell: Cell, context: RunContext) -> Piloted:
+    trainer = Trainer(cell.model_copy(update={"selection": "once"}), context)
     searched = trainer.search() or trainer.validate([0], cell.search_seeds)
     trial = trainer.select(searched)
     chosen = {
@@ -63,17 +63,17 @@ def _best_rate(trainer: Trainer, searched: list[Measurement]) -> float | None:
     return None
 
 
-def tasks_on_data(plan: Plan, surroundings: Surroundings) -> Iterator[tuple[str, Natural]]:
+def tasks_on_data(plan: Plan, context: RunContext) -> Iterator[tuple[str, DatasetTask]]:
     """Each regime that divides a data set, with its task as it will train."""
     for name, regime in plan.regimes.items():
         if regime.setting.data.hashes:
-            task = Trainer(plan.cell(name, BASE), surroundings).task
-            if isinstance(task, Natural):
+            task = Trainer(plan.cell(name, BASE), context).task
+            if isinstance(task, DatasetTask):
                 yield name, task
 
 
-def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
-    trainer = Trainer(cell, surroundings)
+def pilot_cell(cell: Cell, context: RunContext) -> Piloted:
+    trainer = Trainer(cell, context)
     searched = trainer.search() or trainer.validate([0], cell.search_seeds)
     trial = trainer.select(searched)
     chosen = [item for item in searched if item.trial == trial]
@@ -82,10 +82,10 @@ def pilot_cell(cell: Cell, surroundings: Surroundings) -> Piloted:
     )
 
 
-def job_seconds(cell: Cell, total: int, surroundings: Surroundings) -> float:
+def job_seconds(cell: Cell, total: int, context: RunContext) -> float:
     """The time for a cell's `total` fits, from a few steps of one batch on search seeds. It leaves out `prepare`."""
-    trainer = Trainer(cell, surroundings)
-    scoring, trainer.task = trainer.task.scoring_steps(), trainer.task.sketch()
+    trainer = Trainer(cell, context)
+    scoring, trainer.task = trainer.task.scoring_steps(), trainer.task.timing_proxy()
     batch = trainer.batches([Fit(0, cell.search_seeds[0])] * ((total + 1) // 2))[0]
     fits = trainer.untrained(batch)
     return _JOB_SECONDS + step_seconds(fits) * (

@@ -9,8 +9,8 @@ from geoaft.gates.audit import Finding, audit
 from geoaft.gates.results import Results, read_results
 from geoaft.protocol.frozen import open_frozen
 from geoaft.report.page import report_problems
+from geoaft.run_context import Device
 from geoaft.store import layout
-from geoaft.surroundings import Device
 from geoaft.workflow.studies import find
 
 

@@ -8,12 +8,12 @@ from geoaft.data.duplicates import identities
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError
 from geoaft.report import numbers
-from geoaft.tasks.natural import Natural
+from geoaft.tasks.dataset_task import DatasetTask
 
 _MOST_COLUMNS = 100
 
 
-def notes(task: Natural) -> Iterator[str]:
+def notes(task: DatasetTask) -> Iterator[str]:
     if columns := _columns(task):
         yield f"the features are {numbers.listing(columns, _MOST_COLUMNS)}."
     yield from _copies(task)
@@ -25,11 +25,11 @@ def notes(task: Natural) -> Iterator[str]:
             yield from _misreads(task, task.data)
 
 
-def _columns(task: Natural) -> list[str]:
+def _columns(task: DatasetTask) -> list[str]:
     return list(dict.fromkeys(getattr(task.dataset, "columns", ())))
 
 
-def _copies(task: Natural) -> Iterator[str]:
+def _copies(task: DatasetTask) -> Iterator[str]:
     same, division = identities(task.dataset), task.division
     tested = same[division.test]
     leaked = int(np.isin(tested, same[np.r_[division.train, division.validation]]).sum())
@@ -49,14 +49,14 @@ def _copies(task: Natural) -> Iterator[str]:
             yield f"{found}, and each example counts once."
 
 
-def _pilots(task: Natural) -> Iterator[str]:
+def _pilots(task: DatasetTask) -> Iterator[str]:
     if tested := int(np.isin(task.division.test, task.piloted_rows).sum()):
         yield f"Warning: a pilot has scored {numbers.count(tested, 'example')} of the frozen test."
     elif scored := len(task.piloted_rows):
         yield f"a pilot has scored {numbers.count(scored, 'example')}, which test leaves out."
 
 
-def _misreads(task: Natural, data: OwnData) -> Iterator[str]:
+def _misreads(task: DatasetTask, data: OwnData) -> Iterator[str]:
     """What reading strictly would change, in a study that was frozen without it."""
     strict = task.changed(data=data.model_copy(update={"strict": True}))
     try:

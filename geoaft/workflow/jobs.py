@@ -12,8 +12,8 @@ from pathlib import Path
 
 from geoaft.errors import InputError
 from geoaft.models.integrations.torchao import hide_import_messages
+from geoaft.run_context import Device
 from geoaft.store import layout
-from geoaft.surroundings import Device
 from geoaft.workflow.studies import open_study
 
 

@@ -16,7 +16,7 @@ from geoaft.gates.statistics import Scores
 from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.training.pilot import RATE_STEP, Piloted, pilot_cell, tasks_on_data
 
 
@@ -29,17 +29,17 @@ class GateForecast:
 
 
 def pilot_cells(
-    plan: Plan, cores: int, surroundings: Surroundings
+    plan: Plan, cores: int, context: RunContext
 ) -> Iterator[tuple[tuple[str, str], Piloted]]:
     """What will be scored is recorded first, so that no score is seen without its record."""
-    for _, task in tasks_on_data(plan, replace(surroundings, device="cpu")):
+    for _, task in tasks_on_data(plan, replace(context, device="cpu")):
         task.record_pilot()
     cells = [plan.cell(*pair) for pair in plan.pairs()]
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     # While one process passes a regime through its model, the others of that regime wait for it.
-    surroundings = replace(surroundings, workers=workers if surroundings.device == "cpu" else 1)
+    context = replace(context, workers=workers if context.device == "cpu" else 1)
     with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
-        yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(surroundings)), strict=True)
+        yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(context)), strict=True)
 
 
 def _start_worker() -> None:

@@ -18,8 +18,8 @@ from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.lock import lock_path
 from geoaft.protocol.plan import Plan
 from geoaft.report import numbers
+from geoaft.run_context import Device, RunContext
 from geoaft.store import layout
-from geoaft.surroundings import Device, Surroundings
 from geoaft.training.pilot import job_seconds, tasks_on_data
 from geoaft.workflow import data_notes, gpus, resources, terminal
 from geoaft.workflow.studies import project_of_file
@@ -50,15 +50,15 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
         ),
     )
     _show_claims(plan)
-    with _surroundings(file, "cpu") as surroundings:
-        _fetch_and_describe(plan, surroundings)
+    with _context(file, "cpu") as context:
+        _fetch_and_describe(plan, context)
     fits = sum(plan.fit_count(*pair) for pair in pairs)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
     if device == "cuda":
         jobs = min(jobs, gpus.count())
-    with _surroundings(file, device) as surroundings:
-        seconds = list(_time_some_cells(plan, surroundings))
+    with _context(file, device) as context:
+        seconds = list(_time_some_cells(plan, context))
     minutes = fmean(seconds) * len(pairs) / jobs / 60
     print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {len(seconds)} cells.")
     if any(resources.has_model(regime.setting) for regime in plan.regimes.values()):
@@ -84,10 +84,10 @@ def _show_claims(plan: Plan) -> None:
         terminal.table(["Gate", "Kind", "Regime", "Method", "Against", "Metric", "Margin "], rows)
 
 
-def _fetch_and_describe(plan: Plan, surroundings: Surroundings) -> None:
+def _fetch_and_describe(plan: Plan, context: RunContext) -> None:
     """Every regime, so that a run afterwards needs no network."""
     said = set()
-    for name, task in tasks_on_data(plan, surroundings):
+    for name, task in tasks_on_data(plan, context):
         stem = plan.regimes[name].setting.stem
         with under("regimes", stem):
             task.fetch()
@@ -97,25 +97,25 @@ def _fetch_and_describe(plan: Plan, surroundings: Surroundings) -> None:
                 print(f"{name}: {note}")
 
 
-def _time_some_cells(plan: Plan, surroundings: Surroundings) -> Iterator[float]:
+def _time_some_cells(plan: Plan, context: RunContext) -> Iterator[float]:
     """Cells spread over the methods, in an order that is still fair if time runs out."""
     by_method = sorted(plan.pairs(), key=lambda pair: pair[::-1])
     count = min(len(by_method), _TIMED_CELLS)
     deadline = perf_counter() + _TIMING_SECONDS
     for n in Random(0).sample(range(count), count):
         pair = by_method[n * len(by_method) // count]
-        yield job_seconds(plan.cell(*pair), plan.fit_count(*pair), surroundings)
+        yield job_seconds(plan.cell(*pair), plan.fit_count(*pair), context)
         if perf_counter() > deadline:
             return
 
 
 @contextmanager
-def _surroundings(file: Path, device: Device) -> Iterator[Surroundings]:
+def _context(file: Path, device: Device) -> Iterator[RunContext]:
     """Features go to the cache of the file's study folder, where its run will find them."""
     with under(file=file), TemporaryDirectory() as temporary:
         project = project_of_file(file)
         cache = Path(temporary) if project is None else project / layout.CACHE
-        yield Surroundings(home=file.parent, cache=cache, device=device)
+        yield RunContext(home=file.parent, cache=cache, device=device)
 
 
 def _state(file: Path) -> str:
@@ -134,8 +134,8 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     from geoaft.gates.power import WANTED_POWER
     from geoaft.workflow.piloting import forecast, pilot_cells, proposed_grids
 
-    with _surroundings(file, device) as surroundings:
-        cells = pilot_cells(plan, cores, surroundings)
+    with _context(file, device) as context:
+        cells = pilot_cells(plan, cores, context)
         piloted = dict(track(cells, "Searching", len(plan.pairs()), console=Console(stderr=True)))
     rows = []
     for (regime, method), cell in piloted.items():

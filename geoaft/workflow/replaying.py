@@ -15,8 +15,8 @@ from geoaft.gates.audit import Finding
 from geoaft.gates.results import Results
 from geoaft.gates.statistics import Scores
 from geoaft.metrics.jackknife import PREDICTION
+from geoaft.run_context import Device, RunContext
 from geoaft.store import layout
-from geoaft.surroundings import Device, Surroundings
 from geoaft.training.cell import Trainer
 from geoaft.training.environment import this_environment
 from geoaft.training.round_off import NoisyTrainer
@@ -45,10 +45,10 @@ def replay_fits(results: Results, count: int, device: Device) -> Finding:
     """The cache is new, so that frozen features are computed again too."""
     home = (layout.project_of(results.folder) or Path()) / layout.PREREGISTRATIONS
     with TemporaryDirectory() as cache:
-        return _replay(results, count, Surroundings(home=home, cache=Path(cache), device=device))
+        return _replay(results, count, RunContext(home=home, cache=Path(cache), device=device))
 
 
-def _replay(results: Results, count: int, surroundings: Surroundings) -> Finding:
+def _replay(results: Results, count: int, context: RunContext) -> Finding:
     """The sample is drawn afresh each time, so that nobody can know which fits to leave alone."""
     plan, provenance = results.lock.current, results.store.provenance
     fits = [(pair, seed) for pair in plan.pairs() for seed in plan.protocol.seeds.final]
@@ -56,13 +56,13 @@ def _replay(results: Results, count: int, surroundings: Surroundings) -> Finding
     for pair, seed in sorted(random.sample(fits, count := min(count, len(fits)))):
         sample[pair].append(seed)
     exact = provenance.code_digest == study_code(plan) and provenance.environments == (
-        this_environment(surroundings.device),
+        this_environment(context.device),
     )
     tolerance = None if exact else plan.protocol.repeatability.tolerance
     problems, doubts, largest = [], [], 0.0
     for (regime, method), seeds in sample.items():
         try:
-            for gap in _gaps(results, regime, method, seeds, tolerance, surroundings):
+            for gap in _gaps(results, regime, method, seeds, tolerance, context):
                 largest = max(largest, gap.size)
                 text = (
                     f"{method} in {regime}, seed {gap.seed}: {gap.metric} differs by {gap.size:.3g}"
@@ -87,7 +87,7 @@ def _gaps(
     method: str,
     seeds: list[int],
     tolerance: float | None,
-    surroundings: Surroundings,
+    context: RunContext,
 ) -> Iterator[Gap]:
     """With no tolerance, of every stored score. Otherwise, of the means that decide anything."""
     plan, store = results.lock.current, results.store
@@ -106,7 +106,7 @@ def _gaps(
         stored[PREDICTION] = (
             dict(zip(cell.final_seeds, predictions, strict=True)) if predictions is not None else {}
         )
-    trainer = Trainer(cell, surroundings)
+    trainer = Trainer(cell, context)
     for batch in batches_behind(results, trainer, seeds):
         replayed, gaps = _trained(trainer, batch), []
         for (seed, name), values in replayed.items():
@@ -116,7 +116,7 @@ def _gaps(
                 gaps.append(Gap(seed, name, size))
         if tolerance is not None and (wide := [gap for gap in gaps if gap.size > tolerance]):
             gaps = [gap for gap in gaps if gap not in wide]
-            gaps += _beside_round_off(NoisyTrainer(cell, surroundings), batch, replayed, wide)
+            gaps += _beside_round_off(NoisyTrainer(cell, context), batch, replayed, wide)
         yield from gaps
 
 

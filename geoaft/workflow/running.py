@@ -12,9 +12,9 @@ from geoaft import files
 from geoaft.errors import under
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.schema import BASE
+from geoaft.run_context import Device, RunContext
 from geoaft.store import layout
 from geoaft.store.record import STEPS, read_record, write_record
-from geoaft.surroundings import Device, Surroundings
 from geoaft.training.cell import Trainer
 from geoaft.training.checkpoints import Checkpoints
 from geoaft.training.environment import this_environment
@@ -38,7 +38,7 @@ def train_job(study: FrozenStudy, record: Path, device: Device = "cpu") -> None:
     job, search = study.job_behind(record), study.search_before(record)
     with _job(study, device) as make:
         trainer = make(job.cell)
-        trainer.checkpoints = Checkpoints(trainer.surroundings.cache / "unfinished" / record.stem)
+        trainer.checkpoints = Checkpoints(trainer.context.cache / "unfinished" / record.stem)
         measurements = trainer.run(trial=read_record(search).trial if search else None)
         if trainer.task.can_export:
             for fit, weights in trainer.weights.items():
@@ -72,8 +72,8 @@ def _job(
     study: FrozenStudy, device: Device, workers: int = 1
 ) -> Iterator[Callable[[Cell], Trainer]]:
     """Makes the study's trainers, on a GPU that no other job has if there is one."""
-    surroundings = Surroundings(study.file.parent, layout.CACHE, device, workers)
-    trainer = partial(Trainer, surroundings=surroundings, progress=_SAY)
+    context = RunContext(study.file.parent, layout.CACHE, device, workers)
+    trainer = partial(Trainer, context=context, progress=_SAY)
     with under(file=study.file):
         if device == "cuda" and (count := torch.cuda.device_count()) > 1:
             with gpus.free_slot() as slot, torch.cuda.device(slot % count):

@@ -12,8 +12,8 @@ from typing import Any, Literal, get_args
 
 import geoaft
 from geoaft.errors import InputError
+from geoaft.run_context import Device
 from geoaft.store import layout
-from geoaft.surroundings import Device
 from geoaft.workflow import resources
 from geoaft.workflow.studies import FrozenStudy, select
 

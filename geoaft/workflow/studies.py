@@ -16,8 +16,8 @@ from geoaft.protocol.identity import cell_label, code_digest, cuda_code, job_nam
 from geoaft.protocol.lock import Lock, lock_path, read_lock
 from geoaft.protocol.schema import Run
 from geoaft.protocol.yaml_file import read_yaml
+from geoaft.run_context import Device
 from geoaft.store import layout
-from geoaft.surroundings import Device
 
 Pair = tuple[str, str]
 """A cell's regime and method."""

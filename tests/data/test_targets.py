@@ -13,8 +13,8 @@ from geoaft.data.own import OwnData
 from geoaft.data.scaling import standardised
 from geoaft.data.splits import NAMES, Splits
 from geoaft.errors import InputError
-from geoaft.surroundings import Surroundings
-from geoaft.tasks.encoded import Pooled
+from geoaft.run_context import RunContext
+from geoaft.tasks.encoder_task import PooledTask
 
 TEXT = {"text": "t", "label": "y"}
 ANY = {"features": ["*"], "label": "y"}
@@ -147,14 +147,14 @@ def test_a_piloted_row_is_found_after_it_moves_and_as_either_kind(tmp_path, kind
     assert piloted.scored_rows(tmp_path, data, kind).tolist() == [34, 38]
 
 
-class TakesTargets(Pooled):
+class TakesTargets(PooledTask):
     takes = Graded
     problem = test_split = blank_model = lambda *_: pytest.fail("nothing is trained")
 
 
 def test_a_task_that_takes_targets_gets_them_and_keeps_its_pilot_out_of_test(tmp_path):
     def task(data, **options):
-        return TakesTargets.parse({"data": data, **options}).within(Surroundings(tmp_path))
+        return TakesTargets.parse({"data": data, **options}).within(RunContext(tmp_path))
 
     (frame := measured()).to_csv(tmp_path / "a.csv", index=False, sep=";", decimal=",")
     first = task({"path": "a.csv", **ANY})

@@ -8,7 +8,7 @@ from geoaft.errors import InputError
 from geoaft.methods.lora import LoRA
 from geoaft.methods.method import Method
 from geoaft.methods.scorer import Scorer
-from geoaft.tasks.synthetic import Synthetic
+from geoaft.tasks.synthetic.task import Synthetic
 from tests.tasks.conftest import home  # noqa: F401
 from tests.tasks.own import IMAGES, TEXTS, fit, method, task
 

@@ -6,7 +6,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
 from geoaft.errors import InputError
 from geoaft.models.checkpoint import locate
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 
 
 @pytest.mark.parametrize(
@@ -22,4 +22,4 @@ def test_a_model_that_the_hub_withholds_says_why(error, message, monkeypatch, tm
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     with pytest.raises(InputError, match=message):
-        locate("some/model", Surroundings(tmp_path, tmp_path))
+        locate("some/model", RunContext(tmp_path, tmp_path))

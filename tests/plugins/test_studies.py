@@ -15,7 +15,7 @@ from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.resolve import resolve
 from geoaft.protocol.yaml_file import read_yaml
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.training.cell import Trainer
 from geoaft.workflow.piloting import pilot_cells
 from tests.projects import TOY, cell_records, gate, small_study, touched
@@ -43,7 +43,7 @@ def plugged(project, text=MINE, **changes):
 
 
 def trainer(file):
-    return Trainer(plan_of(file).cell("toy", "geometry"), Surroundings(home=file.parent))
+    return Trainer(plan_of(file).cell("toy", "geometry"), RunContext(home=file.parent))
 
 
 def test_the_example_study_runs_and_passes_the_audit(project):
@@ -83,7 +83,7 @@ def test_an_edited_plug_in_is_not_executed_until_an_amendment_shows_it(project):
     cell = freeze(plugged(project)).current.cell("toy", "geometry")
     before = cell_records()
     plugged(project, MINE + "open('executed', 'w').close()\n")
-    for refused in (open_frozen, lambda file: Trainer(cell, Surroundings(home=file.parent))):
+    for refused in (open_frozen, lambda file: Trainer(cell, RunContext(home=file.parent))):
         with pytest.raises(InputError, match=r"plugins: mine\.py has changed .* `geoaft amend`"):
             refused(project.file)
     assert not (project.root / "executed").exists()
@@ -123,7 +123,7 @@ def test_the_snakefile_the_gates_the_report_and_the_audit_execute_no_plug_in(pro
 
 def test_a_pilots_workers_load_the_plug_in(project):
     plan = plan_of(plugged(project))
-    assert dict(pilot_cells(plan, 1, Surroundings(home=project.file.parent))).keys() == {
+    assert dict(pilot_cells(plan, 1, RunContext(home=project.file.parent))).keys() == {
         ("toy", method) for method in ("base", "geometry", "lora")
     }
 

@@ -14,7 +14,7 @@ from geoaft.measures import DataFacts
 from geoaft.methods.lora import LoRA
 from geoaft.protocol.freezing import amend, freeze, plan_of
 from geoaft.protocol.frozen import open_frozen
-from geoaft.tasks.synthetic import Synthetic
+from geoaft.tasks.synthetic.task import Synthetic
 from geoaft.workflow.studies import preregistrations, select
 from tests.projects import TOY, cell_records, gate, small_study, touched
 
@@ -245,8 +245,8 @@ def test_changed_data_is_named_until_an_amendment_takes_it_in(project, facts, ch
 
 def test_tasks_see_the_files_folder_and_an_amendment_keeps_models_pinned(project, monkeypatch):
     def pinned_or_latest(task):
-        assert task._surroundings.home == project.file.parent
-        return DataFacts(hashes={"model": task._surroundings.revisions.get("model", latest)})
+        assert task._context.home == project.file.parent
+        return DataFacts(hashes={"model": task._context.revisions.get("model", latest)})
 
     monkeypatch.setattr(Synthetic, "facts", pinned_or_latest)
     latest = "first"

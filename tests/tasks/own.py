@@ -9,7 +9,7 @@ from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from geoaft import registry
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.tasks.streams import Stream
 from geoaft.training.fitting import Fits
 from tests.models import tiny
@@ -61,7 +61,7 @@ def _tokenizer(marks_start):
 def task(home, kind, **options):
     sizes = {"max_tokens": 16} | ({"image_size": 12} if options.get("data") == IMAGES else {})
     parsed = registry.load("task", kind).parse(sizes | options)
-    return parsed.within(Surroundings(home, home / "cache"))
+    return parsed.within(RunContext(home, home / "cache"))
 
 
 def method(kind="geoaft", **options):

@@ -7,7 +7,7 @@ import torch
 
 from geoaft.errors import InputError
 from geoaft.protocol.resolve import resolve
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.training.cell import Trainer, whole_run
 from geoaft.training.environment import this_environment
 from geoaft.training.probe import probe
@@ -34,10 +34,8 @@ REGIMES = {
 def test_a_gpu_repeats_itself_agrees_with_the_cpu_and_is_probed(home, regime):
     methods = {"lp": {"kind": "geoaft", "dim": 4, "tied": True, "grid": {"lr": [0.001, 0.003]}}}
     study = small_study(regimes={regime: REGIMES[regime]}, methods=methods, map=None, gates={})
-    cell = resolve(study, Surroundings(home)).cell(regime, "lp")
-    trainers = [
-        Trainer(cell, Surroundings(home, home / "cache", d)) for d in ("cpu", "cuda", "cuda")
-    ]
+    cell = resolve(study, RunContext(home)).cell(regime, "lp")
+    trainers = [Trainer(cell, RunContext(home, home / "cache", d)) for d in ("cpu", "cuda", "cuda")]
     try:
         on_cpu, first, second = (trainer.final(0, [0, 1]) for trainer in trainers)
         assert min(cost.value for cost in probe(trainers[1], 0)) > 0
@@ -55,4 +53,4 @@ def test_a_gpu_repeats_itself_agrees_with_the_cpu_and_is_probed(home, regime):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs no GPU")
 def test_asking_for_a_gpu_that_is_not_there_is_refused():
     with pytest.raises(InputError, match="finds no GPU"):
-        Trainer(resolve(small_study()).cell("toy", "lora"), Surroundings(device="cuda"))
+        Trainer(resolve(small_study()).cell("toy", "lora"), RunContext(device="cuda"))

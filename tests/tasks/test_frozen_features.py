@@ -6,7 +6,7 @@ import pytrec_eval
 import torch
 from sklearn.metrics import average_precision_score
 
-from geoaft.tasks.ranking import average_precision, ndcg, recall, reciprocal_rank
+from geoaft.tasks.frozen.ranking import average_precision, ndcg, recall, reciprocal_rank
 from geoaft.tasks.streams import Stream
 from tests.tasks.own import JUDGED, TAXONOMY, fit, method, task
 
@@ -91,8 +91,8 @@ def test_a_method_learns_to_rank_ancestors(taxonomy):
     assert lora > base + 0.05
 
 
-def test_a_sketch_ranks_as_many_documents_and_embeds_few(home):
+def test_a_timing_proxy_ranks_as_many_documents_and_embeds_few(home):
     whole = task(home, "retrieval", data=JUDGED, model="bert")
-    keys = whole.sketch().problem([Stream("regime", 0)]).keys[0, 0]
+    keys = whole.timing_proxy().problem([Stream("regime", 0)]).keys[0, 0]
     assert len(keys) == len(whole.dataset.documents) > 100
     assert len(keys.round(decimals=3).unique(dim=0)) < 80

@@ -5,7 +5,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import geoaft
 from geoaft.errors import InputError
 from geoaft.registry import REGISTRY
-from geoaft.tasks.representation import effective_rank, neighbour_hits
+from geoaft.tasks.jepa.representation import effective_rank, neighbour_hits
 from geoaft.tasks.streams import Stream
 from tests.tasks.own import IMAGES, fit, method, task
 

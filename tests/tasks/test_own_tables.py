@@ -10,7 +10,7 @@ import torch
 
 from geoaft.errors import InputError
 from geoaft.protocol.freezing import plan_of
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.training.cell import Trainer
 from geoaft.workflow import previews
 from tests.tasks.own import TEXTS, fit, method, task
@@ -118,7 +118,7 @@ def released(project, request):
 
 
 def test_a_released_lock_keeps_its_split_and_numbers_even_when_amended(released):
-    home = Surroundings(released.file.parent)
+    home = RunContext(released.file.parent)
     frozen = plan_of(released.file).cell("own", "lora")
     found = {item.metric: item.value for item in Trainer(frozen, home).final(0, [0])}
     assert (len(found["accuracy"]), sum(found["accuracy"])) == (36, 17)
@@ -178,7 +178,7 @@ def test_a_study_of_one_file_for_each_split_freezes_amends_and_notices_an_edit(p
         rows.to_csv(home / f"{name}.csv", index=False, header=False)
     project.freeze(table_study(data))
     cell = project.amend(table_study(data, steps=6)).current.cell("own", "lora")
-    assert len(Trainer(cell, Surroundings(home)).task.division.test) == 21
+    assert len(Trainer(cell, RunContext(home)).task.division.test) == 21
     measured(21, seed=2).to_csv(home / "test.csv", index=False, header=False)
     with pytest.raises(InputError, match=r"has changed .*'train\.csv, test\.csv'"):
         plan_of(project.file)

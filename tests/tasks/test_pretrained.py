@@ -16,8 +16,8 @@ from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.kernels.token_loss import token_losses
 from geoaft.models.adapter import adapters
 from geoaft.protocol.resolve import resolve
-from geoaft.surroundings import Surroundings
-from geoaft.tasks import encoding, packing
+from geoaft.run_context import RunContext
+from geoaft.tasks import frozen_forward, packing
 from geoaft.tasks.linear_probe import regress
 from geoaft.tasks.packing import Sequences
 from geoaft.tasks.streams import Stream
@@ -230,7 +230,7 @@ def test_a_changed_model_folder_is_refused_by_name(home, tmp_path):
     regimes = {
         "texts": {"task": "classification", "data": TEXTS, "model": "mine", "max_tokens": 16}
     }
-    here = Surroundings(tmp_path, tmp_path / "cache")
+    here = RunContext(tmp_path, tmp_path / "cache")
     cell = resolve(small_study(regimes=regimes, gates={}), here).cell("texts", "lora")
     tiny.build("bert", seed=1).save_pretrained(tmp_path / "mine")
     with pytest.raises(InputError, match=r"has changed since it was frozen \('mine'\)"):
@@ -296,7 +296,7 @@ def test_a_group_counts_as_one_example_with_the_mean_of_its_rows(home, tmp_path)
     table = pd.read_csv(home / "texts.csv").assign(author=lambda rows: rows.index**2 // 400)
     table.to_csv(tmp_path / "texts.csv")
     options = {"data": TEXTS | {"group": "author"}, "model": str(home / "bert"), "max_tokens": 16}
-    here = Surroundings(tmp_path, tmp_path / "cache")
+    here = RunContext(tmp_path, tmp_path / "cache")
     regimes = {"texts": {"task": "prototype", "steps": 2} | options}
     trainer = Trainer(
         resolve(small_study(regimes=regimes, gates={}), here).cell("texts", "base"), here
@@ -320,7 +320,7 @@ def test_a_group_counts_as_one_example_with_the_mean_of_its_rows(home, tmp_path)
     ids=lambda regime: regime["task"],
 )
 def test_a_time_estimate_never_opens_the_test_split(home, regime, monkeypatch):
-    here = Surroundings(home, home / "cache")
+    here = RunContext(home, home / "cache")
     cell = resolve(small_study(regimes={"r": regime | {"max_tokens": 16}}, gates={}), here).cell(
         "r", "lora"
     )
@@ -334,7 +334,7 @@ def test_data_that_could_not_run_is_refused_before_freezing(home, tmp_path, monk
     (tmp_path / "a.txt").write_text("\n\n".join([*(f"w3 w{n}" for n in range(20)), "w4"]))
     with pytest.raises(InputError, match="the article 'w4' has nothing to predict"):
         task(tmp_path, "language_model", data={"path": "a.txt"}, model=str(home / "gpt2")).facts()
-    monkeypatch.setattr(encoding, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(frozen_forward, "MAX_BYTES", 10_000)
     for kind, data in (("classification", TEXTS), ("language_model", ARTICLES)):
         with pytest.raises(InputError, match="use fewer examples"):
             task(home, kind, data=data, model="gpt2").facts()
@@ -353,7 +353,7 @@ def test_frozen_features_may_come_from_a_model_that_cannot_be_adapted(home, tmp_
 
 def test_bases_default_rates_include_the_one_that_adapters_heads_get(home):
     regime = {"task": "classification", "data": TEXTS, "model": "bert", "max_tokens": 16}
-    plan = resolve(small_study(regimes={"r": regime}, gates={}), Surroundings(home))
+    plan = resolve(small_study(regimes={"r": regime}, gates={}), RunContext(home))
     assert plan.regimes["r"].setting.options["head_lr"] in plan.protocol.methods["base"].grid["lr"]
 
 
@@ -365,6 +365,6 @@ def test_frozen_states_are_the_same_bits_on_any_number_of_workers(
     placed = task(home, "classification", data=data, model=name, layers=1)
     found = []
     for workers in (1, 3):
-        each = placed.within(Surroundings(home, tmp_path / str(workers), workers=workers))
+        each = placed.within(RunContext(home, tmp_path / str(workers), workers=workers))
         found.append([each.states("train", 1), each.features("inputs", each.division.train)])
     torch.testing.assert_close(*found, rtol=0, atol=0)

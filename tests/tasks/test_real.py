@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 
 from geoaft.data.sets import fetching
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.tasks.streams import Stream
 from tests.tasks.own import fit, method, task
 from tests.tasks.test_frozen_features import trec_eval
@@ -46,7 +46,7 @@ def test_embeddings_are_sentence_transformers_at_the_pinned_commit(tmp_path, enc
     np.testing.assert_allclose(
         frozen.features("inputs", np.arange(20)), encoder.encode(texts), atol=1e-5
     )
-    pinned = frozen.within(Surroundings(tmp_path, revisions={MINILM: "0" * 40}))
+    pinned = frozen.within(RunContext(tmp_path, revisions={MINILM: "0" * 40}))
     assert pinned.checkpoint.revision == "0" * 40
 
 

@@ -9,9 +9,9 @@ from sklearn.neighbors import NearestCentroid
 
 from geoaft import registry
 from geoaft.data.sets import digits
-from geoaft.tasks.prototype import Prototype
+from geoaft.tasks.frozen.prototype import Prototype
 from geoaft.tasks.streams import Stream, batch_orders
-from geoaft.tasks.synthetic import Synthetic
+from geoaft.tasks.synthetic.task import Synthetic
 from geoaft.training.fitting import Fits
 
 STREAMS = [Stream("regime", seed) for seed in (1000, 1001, 1002)]
@@ -141,7 +141,7 @@ def test_every_method_and_family_learns_on_frozen_features(kind, options):
 def test_a_teachers_own_sample_keeps_to_the_limit_of_a_split(monkeypatch):
     counts = {f"{split}_sequences": 2 for split in ("train", "validation", "test")}
     task = Synthetic.parse({"teacher": {"family": "l1"}, "tokens": 64} | counts)
-    monkeypatch.setattr("geoaft.tasks.synthetic.MAX_VALUES", 3 * 64 * (64 + 2 * 16))
+    monkeypatch.setattr("geoaft.tasks.synthetic.task.MAX_VALUES", 3 * 64 * (64 + 2 * 16))
     drawn, randn = [], torch.randn
     monkeypatch.setattr(torch, "randn", lambda shape, **k: drawn.append(shape) or randn(shape, **k))
     task.problem(STREAMS[:1])

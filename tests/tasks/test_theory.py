@@ -6,8 +6,8 @@ from geoaft.geometry.family import build_family
 from geoaft.geometry.heads import centre
 from geoaft.methods.scorer import Scorer
 from geoaft.tasks.streams import Stream
-from geoaft.tasks.synthetic import Synthetic
-from geoaft.tasks.theory import LINE_POINTS, QUERIES, examine
+from geoaft.tasks.synthetic.task import Synthetic
+from geoaft.tasks.synthetic.theory import LINE_POINTS, QUERIES, examine
 from geoaft.training.fitting import Fits
 
 

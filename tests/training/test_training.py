@@ -9,10 +9,10 @@ from geoaft.data.sets import digits
 from geoaft.data.splits import Splits
 from geoaft.errors import InputError
 from geoaft.protocol.resolve import resolve
-from geoaft.surroundings import Surroundings
-from geoaft.tasks.prototype import Prototype
+from geoaft.run_context import RunContext
+from geoaft.tasks.frozen.prototype import Prototype
 from geoaft.tasks.streams import Stream
-from geoaft.tasks.synthetic import Synthetic
+from geoaft.tasks.synthetic.task import Synthetic
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.pilot import pilot_cell
 from geoaft.training.probe import probe
@@ -63,7 +63,7 @@ def test_search_and_pilot_never_ask_for_the_test_split(regime, monkeypatch):
         monkeypatch.setattr(task, "test_split", lambda *_: pytest.fail("the test split was opened"))
     assert {item.split for item in Trainer(cell(regime)).search()} == {"validation", None}
     assert all(
-        len(by_seed) == 2 for by_seed in pilot_cell(cell(regime), Surroundings()).scores.values()
+        len(by_seed) == 2 for by_seed in pilot_cell(cell(regime), RunContext()).scores.values()
     )
 
 

@@ -11,7 +11,7 @@ from geoaft.data import piloted
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError
 from geoaft.protocol.freezing import plan_of
-from geoaft.surroundings import Surroundings
+from geoaft.run_context import RunContext
 from geoaft.training.pilot import tasks_on_data
 from geoaft.workflow.piloting import pilot_cells
 from tests.tasks.tables import measured, table_study
@@ -25,7 +25,7 @@ def task_of(project, table=None, data=DATA, **regime):
     file = project.write(table_study(data, **regime))
     if table is not None:
         table.to_csv(file.with_name("table.csv"), index=False)
-    return next(tasks_on_data(plan_of(file), Surroundings(file.parent)))[1]
+    return next(tasks_on_data(plan_of(file), RunContext(file.parent)))[1]
 
 
 def names(table, rows):
@@ -131,7 +131,7 @@ def test_a_pilot_that_cannot_record_scores_nothing(project):
     task_of(project, TABLE)
     project.file.with_name("piloted").write_text("")
     with pytest.raises(InputError, match="a pilot must record what it scores"):
-        next(pilot_cells(plan_of(project.file), 1, Surroundings(project.file.parent)))
+        next(pilot_cells(plan_of(project.file), 1, RunContext(project.file.parent)))
 
 
 def test_check_gives_each_margin_its_unit(project):

@@ -19,11 +19,16 @@ from geoaft.methods.predictor import Predictor
 from geoaft.models.quantising import store
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoded import Encoded, Pixels
-from geoaft.tasks.encoding import resized
-from geoaft.tasks.jepa_networks import HEADS, Networks
+from geoaft.tasks.encoder_task import EncoderTask, Pixels
+from geoaft.tasks.frozen_forward import resized
+from geoaft.tasks.jepa.networks import HEADS, Networks
+from geoaft.tasks.jepa.representation import (
+    collapse_penalty,
+    effective_rank,
+    neighbour_hits,
+    probe_hits,
+)
 from geoaft.tasks.labels import SHARE
-from geoaft.tasks.representation import collapse_penalty, effective_rank, neighbour_hits, probe_hits
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem
 
@@ -34,7 +39,7 @@ class Images(NamedTuple):
     nbytes: int
 
 
-class Jepa(Encoded):
+class Jepa(EncoderTask):
     """With a `model`, its patch latents are frozen, and only the predictor trains."""
 
     takes = Labelled
@@ -96,7 +101,7 @@ class Jepa(Encoded):
             labels = torch.from_numpy(self.dataset.labels[self.division[split]])
             return Images(values.view_as(patches).to(self.device), labels.to(self.device), nbytes)
 
-        return self.kept(split, compute)
+        return self.memoized(split, compute)
 
     def latents(self, split: SplitName) -> Tensor:
         """The model's (images, patches, width) outputs, without its class token."""
@@ -114,7 +119,9 @@ class Jepa(Encoded):
             train = self.latents("train").flatten(0, 1).double()
             return Compression.fit(train, self.latent_dim)._asdict()
 
-        axes = self.once(["patch axes", self.image_size, self.latent_dim], self.division.train, fit)
+        axes = self.disk_cached(
+            ["patch axes", self.image_size, self.latent_dim], self.division.train, fit
+        )
         return Compression(axes["mean"].float(), axes["axes"].float())(self.latents(split))
 
 

@@ -16,8 +16,8 @@ from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
 from geoaft.tasks.compression import Compression
+from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.labels import class_metrics, log_loss, metrics_of_classes
-from geoaft.tasks.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.streams import Stream, batch_orders
 
 _EPISODES = 32
@@ -47,8 +47,8 @@ class Prototype(FrozenFeatures):
                 )
         return super().facts()
 
-    def sketch(self) -> "Prototype":
-        return super().sketch().changed(shots=self.shots and 1)
+    def timing_proxy(self) -> "Prototype":
+        return super().timing_proxy().changed(shots=self.shots and 1)
 
     @cached_property
     def division(self) -> Division:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from geoaft.data.kinds import Rows, Taxonomy
+from geoaft.tasks.frozen.ranking import RankingTask, average_precision, reciprocal_rank
 from geoaft.tasks.labels import SHARE
-from geoaft.tasks.ranking import RankingTask, average_precision, reciprocal_rank
 
 _ANCESTOR, _PARENT = 1, 2
 

@@ -16,20 +16,20 @@ from geoaft.methods.method import Method, Size, number_or
 from geoaft.methods.peft_checks import check_options
 from geoaft.methods.peft_method import Peft
 from geoaft.models.quantising import Precision
-from geoaft.tasks.natural import Natural
+from geoaft.tasks.dataset_task import DatasetTask
+from geoaft.tasks.finetune.wrapping import adapted_names
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem, Steps, trainable
-from geoaft.tasks.wrapping import adapted_names
 
 if TYPE_CHECKING:
-    from geoaft.tasks.adapted import Adapted
+    from geoaft.tasks.finetune.model import AdaptedModel
 
 _CALIBRATION_TOKENS = 1024
 
 
-class Adapting(Natural):
+class FineTuning(DatasetTask):
     base_rates = (0.001, 0.01)
     offers: ClassVar = {"a model's layers"}
     fits_at_once: ClassVar[int] = 1
@@ -68,12 +68,12 @@ class Adapting(Natural):
     @abstractmethod
     def blank_head(self) -> nn.Module: ...
 
-    def blank_model(self, method: Method) -> "Adapted":
-        from geoaft.tasks.adapted import Adapted
+    def blank_model(self, method: Method) -> "AdaptedModel":
+        from geoaft.tasks.finetune.model import AdaptedModel
 
         # A `wrap` may read the weights, as PiSSA does.
         upper = self.backbone.upper(self.depth, blank=not method.wraps())
-        return Adapted(upper, self.blank_head(), method, torch.Generator(), None)
+        return AdaptedModel(upper, self.blank_head(), method, torch.Generator(), None)
 
     def check_method(self, method: Method) -> None:
         if not isinstance(method, Peft):
@@ -86,7 +86,7 @@ class Adapting(Natural):
             check_options(method, modules, is_cut, self._behaviour)
 
     def _behaviour(self, method: Method) -> str:
-        from geoaft.tasks.dry_run import behaviour
+        from geoaft.tasks.finetune.dry_run import behaviour
 
         return behaviour(self.backbone.upper(self.depth), method)
 
@@ -94,28 +94,30 @@ class Adapting(Natural):
         def count() -> dict[str, Tensor]:
             return {"bytes": torch.tensor([self.backbone.nbytes])}
 
-        return self.once(["bytes", self.predicts_tokens], np.arange(0), count)["bytes"]
+        return self.disk_cached(["bytes", self.predicts_tokens], np.arange(0), count)["bytes"]
 
 
-class Adaptation(Problem):
+class FineTuningProblem(Problem):
     """One fit of the top layers, on the states that the lower ones gave."""
 
-    def __init__(self, task: Adapting, streams: Sequence[Stream], train: Sequences) -> None:
+    def __init__(self, task: FineTuning, streams: Sequence[Stream], train: Sequences) -> None:
         self.task, self.streams, self.sequences = task, streams, train
 
     @abstractmethod
     def head(self) -> nn.Module:
         """A new head, at the start that every method shares."""
 
-    def model(self, method: Method, fit: int) -> "Adapted":
+    def model(self, method: Method, fit: int) -> "AdaptedModel":
         return self.adapted(method, self.head(), self.streams[fit].generator("start"))
 
-    def adapted(self, method: Method, head: nn.Module, generator: torch.Generator) -> "Adapted":
-        from geoaft.tasks.adapted import Adapted
+    def adapted(
+        self, method: Method, head: nn.Module, generator: torch.Generator
+    ) -> "AdaptedModel":
+        from geoaft.tasks.finetune.model import AdaptedModel
 
         task = self.task
         upper, head = task.backbone.upper(task.depth), head.to(task.device)
-        return Adapted(upper, head, method, generator, self._sample)
+        return AdaptedModel(upper, head, method, generator, self._sample)
 
     def batches(self) -> Iterator[tuple[Tensor, Packed]]:
         for (order,) in batch_orders(self.streams, len(self.sequences), self.task.batch_size):

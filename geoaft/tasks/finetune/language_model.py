@@ -15,9 +15,9 @@ from geoaft.errors import InputError
 from geoaft.kernels.token_loss import token_losses
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size
-from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
-from geoaft.tasks.encoding import TokenInputs, lower_states, refuse_too_many
+from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
+from geoaft.tasks.frozen_forward import TokenInputs, lower_states, refuse_too_many
 from geoaft.tasks.labels import LOSS
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.streams import Stream, batch_orders
@@ -42,7 +42,7 @@ class Head(nn.Module):
         return torch.addcmul(self.shift, states, self.gain)
 
 
-class LanguageModel(Adapting):
+class LanguageModel(FineTuning):
     takes = Articles
     predicts_tokens = True
     main_metric = "loss"
@@ -69,7 +69,7 @@ class LanguageModel(Adapting):
     def _tokens(self, texts: list[str]) -> int:
         return sum(map(len, self.backbone.tokenizer(texts, verbose=False).input_ids))
 
-    def sketch(self) -> Self:
+    def timing_proxy(self) -> Self:
         splits = self.splits.model_copy(update={"max_train": 1, "max_validation": 1})
         return self.changed(splits=splits, scored_tokens=self.max_tokens)
 
@@ -89,7 +89,7 @@ class LanguageModel(Adapting):
 
     def windows(self, split: SplitName) -> Windows:
         rows, most = self.division[split], None if split == "train" else self.scored_tokens
-        found = self.once(
+        found = self.disk_cached(
             ["windows", self.depth, most], rows, lambda: self._cut(self.dataset.texts[rows], most)
         )
         sequences = Sequences(found["states"], found["lengths"], self.device)
@@ -110,7 +110,7 @@ class LanguageModel(Adapting):
         return found | {"targets": torch.tensor(targets), "articles": torch.tensor(articles)}
 
 
-class Predicting(Adaptation):
+class Predicting(FineTuningProblem):
     """The head starts as trained on the unadapted model, so no adapter is credited with that."""
 
     def __init__(
@@ -123,7 +123,9 @@ class Predicting(Adaptation):
 
     def head(self) -> nn.Module:
         task, head = self.task, self.task.blank_head()
-        head.load_state_dict(task.once(["head", task.depth], task.division.train, self._fit_start))
+        head.load_state_dict(
+            task.disk_cached(["head", task.depth], task.division.train, self._fit_start)
+        )
         return head
 
     def loss(self, model: Any, batch: tuple[Tensor, Packed]) -> Tensor:

@@ -9,7 +9,7 @@ Device = Literal["cpu", "cuda"]
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     home: Path = Path("preregistration")
     """The preregistration's folder, which its paths are relative to."""
     cache: Path = Path("results/.cache")

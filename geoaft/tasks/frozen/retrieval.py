@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from geoaft.data.kinds import Judged, Rows
+from geoaft.tasks.frozen.ranking import RankingTask, ndcg, recall, reciprocal_rank
 from geoaft.tasks.labels import SHARE
-from geoaft.tasks.ranking import RankingTask, ndcg, recall, reciprocal_rank
 
 
 class Retrieval(RankingTask):

@@ -15,11 +15,11 @@ from geoaft.models.attending import Call
 from geoaft.models.calibration import visit_terms
 from geoaft.models.config import GeoAFTConfig
 from geoaft.models.sites import find_sites
+from geoaft.tasks.finetune.wrapping import added_modules, in_train_mode, wrap
 from geoaft.tasks.packing import Packed
-from geoaft.tasks.wrapping import added_modules, in_train_mode, wrap
 
 
-class Adapted(nn.Module):
+class AdaptedModel(nn.Module):
     def __init__(
         self,
         upper: Any,

@@ -14,7 +14,7 @@ from geoaft.data.kinds import Rows, SplitName
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.matching import FrozenFeatures, Matches, Matching
+from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.streams import Stream, batch_orders
 
 
@@ -39,11 +39,11 @@ class RankingTask(FrozenFeatures):
         count = len(getattr(self.dataset, self.sides[1]))
         return np.arange(count) % (self._distinct_candidates or count)
 
-    def sketch(self) -> Self:
+    def timing_proxy(self) -> Self:
         """As many candidates, made of a few that repeat."""
-        sketch = super().sketch().changed()
-        sketch._distinct_candidates = self.few_examples
-        return sketch
+        proxy = super().timing_proxy().changed()
+        proxy._distinct_candidates = self.few_examples
+        return proxy
 
     @property
     def most_components(self) -> int:

@@ -49,7 +49,7 @@ _KINDS: dict[type[Dataset], str] = {
 }
 
 
-class Natural(Task):
+class DatasetTask(Task):
     design: ClassVar[Design] = "crossed"
     takes: ClassVar[type[Dataset]]
     predicts_tokens: ClassVar[bool] = False
@@ -67,7 +67,7 @@ class Natural(Task):
 
     def facts(self) -> DataFacts:
         name = source.name_of(self.data)
-        frozen = self._surroundings.revisions.get(name)
+        frozen = self._context.revisions.get(name)
         hashes = {name: frozen if frozen in self.dataset.aliases else self.dataset.sha256}
         if self.model is not None:
             hashes[self.model] = self.checkpoint.identity
@@ -102,12 +102,12 @@ class Natural(Task):
         return len(self.division.train) / int(getattr(self, "batch_size", 1))
 
     def record_pilot(self) -> None:
-        piloted.record(self._surroundings.home, self.data, self.division.validation, self.takes)
+        piloted.record(self._context.home, self.data, self.division.validation, self.takes)
 
     @cached_property
     def piloted_rows(self) -> Rows:
         with under("data"):
-            return piloted.scored_rows(self._surroundings.home, self.data, self.takes)
+            return piloted.scored_rows(self._context.home, self.data, self.takes)
 
     def clear_of_pilots(self) -> Self:
         """This task, with the same split unless that would test an example that a pilot scored."""
@@ -133,7 +133,7 @@ class Natural(Task):
     def prepare(self) -> None:
         self.test_split(self.problem([Stream("", 0)]))
 
-    def sketch(self) -> Self:
+    def timing_proxy(self) -> Self:
         few = self.few_examples
         caps = {key: getattr(self.splits, key) for key in ("max_train", "max_validation")}
         splits = self.splits.model_copy(update={k: min(v or few, few) for k, v in caps.items()})
@@ -141,13 +141,13 @@ class Natural(Task):
 
     @property
     def few_examples(self) -> int:
-        """Enough for a split of a sketch."""
+        """Enough for a split of the timing proxy."""
         return max(64, 4 * len(getattr(self.dataset, "classes", ())))
 
     @cached_property
     def dataset(self) -> Any:
         with under("data"):
-            data = source.load(self.data, self._surroundings.home, self.takes)
+            data = source.load(self.data, self._context.home, self.takes)
             if not isinstance(data, self.takes):
                 raise InputError(
                     f"holds {_KINDS[type(data)]}; this task takes {_KINDS[self.takes]}"
@@ -163,12 +163,12 @@ class Natural(Task):
         with under("model"):
             if self.model is None:
                 raise InputError("this data needs a model to read it; add one")
-            return locate(self.model, self._surroundings)
+            return locate(self.model, self._context)
 
     @property
     def backbone(self) -> "Backbone":
         options = (self.weight_precision, self.device, self.predicts_tokens)
-        return _backbone(self.checkpoint, *options, self._surroundings.workers)
+        return _backbone(self.checkpoint, *options, self._context.workers)
 
     @property
     def weight_precision(self) -> Precision:
@@ -181,20 +181,20 @@ class Natural(Task):
         if not images and self.max_tokens > (most := self.backbone.most_tokens):
             raise InputError(f"this model reads at most {most} tokens", "max_tokens")
 
-    def once(self, what: list[Any], rows: Rows, compute: Callable[[], Tensors]) -> Tensors:
-        """Something of these rows and the model. `what` holds all else that it depends on."""
+    def disk_cached(self, what: list[Any], rows: Rows, compute: Callable[[], Tensors]) -> Tensors:
+        """Cache `compute()` on disk, keyed by the data, the rows, the checkpoint and `what`."""
         model = [self.checkpoint.identity, self.weight_precision, self.max_tokens]
         key = [what, self.dataset.sha256, str(self.data), _digest(rows), model]
-        return cached(self._surroundings.cache, key, compute)
+        return cached(self._context.cache, key, compute)
 
-    def kept(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Something that each of a cell's fits would compute alike. Callers must not alter it."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        return cast(T, self._kept[key])
+    def memoized(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Cache `compute()` in memory, for all of a job's fits. Callers must not alter it."""
+        if key not in self._memos:
+            self._memos[key] = compute()
+        return cast(T, self._memos[key])
 
     @cached_property
-    def _kept(self) -> dict[Hashable, object]:
+    def _memos(self) -> dict[Hashable, object]:
         return {}
 
 

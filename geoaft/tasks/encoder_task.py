@@ -18,7 +18,8 @@ from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Size
 from geoaft.tasks.caching import Tensors
-from geoaft.tasks.encoding import (
+from geoaft.tasks.dataset_task import DatasetTask
+from geoaft.tasks.frozen_forward import (
     ImageInputs,
     Inputs,
     TokenInputs,
@@ -26,14 +27,13 @@ from geoaft.tasks.encoding import (
     lower_states,
     refuse_too_many,
 )
-from geoaft.tasks.natural import Natural
 from geoaft.tasks.packing import Pooling
 
 Pixels = Annotated[int, Field(ge=4, le=1024)]
 _MOST_EXTRA_TOKENS = 32  # of an image, such as class and register tokens
 
 
-class Encoded(Natural):
+class EncoderTask(DatasetTask):
     image_size: Pixels = 224
 
     @property
@@ -69,7 +69,7 @@ class Encoded(Natural):
     def states(self, split: SplitName, layers: int) -> Tensors:
         """What enters the model's top `layers` layers."""
         rows = self.division[split]
-        return self.once(
+        return self.disk_cached(
             ["states", layers, self.image_size],
             rows,
             lambda: lower_states(self.backbone, self.inputs("inputs", rows), layers),
@@ -79,7 +79,7 @@ class Encoded(Natural):
         return int(self.inputs("inputs", rows).lengths.sum())
 
 
-class Pooled(Encoded):
+class PooledTask(EncoderTask):
     """A task that sees one vector for each text or image."""
 
     pooling: Pooling = "mean"
@@ -139,4 +139,4 @@ class Pooled(Encoded):
             return {"features": embeddings(self.backbone, inputs, self.pooling)}
 
         what = ["features", field, self.image_size, self.pooling]
-        return self.once(what, distinct, compute)["features"][places].double()
+        return self.disk_cached(what, distinct, compute)["features"][places].double()

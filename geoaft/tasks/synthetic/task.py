@@ -19,8 +19,8 @@ from geoaft.methods.scorer import Scorer, base_scores
 from geoaft.methods.stacking import stack
 from geoaft.tasks.describe import describe_scorer
 from geoaft.tasks.streams import Stream, batch_orders
+from geoaft.tasks.synthetic.theory import MAX_HEAD_DIM, examine
 from geoaft.tasks.task import Problem, Task
-from geoaft.tasks.theory import MAX_HEAD_DIM, examine
 
 MAX_VALUES = 2**24
 """The most numbers that one split of one seed may hold."""

@@ -14,7 +14,7 @@ from geoaft.metrics.jackknife import TARGET
 from geoaft.models.quantising import Stored, store
 from geoaft.tasks.compression import Compression
 from geoaft.tasks.describe import describe_scorer
-from geoaft.tasks.encoded import Pooled
+from geoaft.tasks.encoder_task import PooledTask
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import FROZEN_BYTES, Problem
 
@@ -40,7 +40,7 @@ class Matches(NamedTuple):
             yield Matches(queries, self.keys, truth)
 
 
-class FrozenFeatures(Pooled):
+class FrozenFeatures(PooledTask):
     batch_size: Size = 128
     temperature: bool = True
     """Whether every method, `base` too, learns a temperature."""
@@ -62,11 +62,11 @@ class FrozenFeatures(Pooled):
         """Features, compressed and rounded to the precision."""
 
         def compute() -> Stored:
-            compress = self.kept("compression", self.fit_compression)
+            compress = self.memoized("compression", self.fit_compression)
             values, nbytes = store(compress(self.features(field, rows)), self.precision)
             return Stored(values.to(self.device), nbytes)
 
-        return self.kept((field, rows.tobytes()), compute)
+        return self.memoized((field, rows.tobytes()), compute)
 
 
 class Matching(Problem):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from geoaft.errors import InputError
 from geoaft.methods.method import Method
-from geoaft.tasks.adapted import Adapted
+from geoaft.tasks.finetune.model import AdaptedModel
 from geoaft.tasks.packing import Sequences
 
 _LENGTHS, _NOISE = (7, 3, 2), 0.05
@@ -24,7 +24,7 @@ def behaviour(upper: Any, method: Method) -> str:
     """
     width, device = upper.config.hidden_size, upper.device.type
     with _unset_memory_as_nan():
-        model = Adapted(upper, nn.Identity(), method, torch.Generator(), None)
+        model = AdaptedModel(upper, nn.Identity(), method, torch.Generator(), None)
     generator = torch.Generator().manual_seed(0)
 
     def noise(*shape: int) -> Tensor:

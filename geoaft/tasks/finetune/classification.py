@@ -11,10 +11,10 @@ from geoaft.data.kinds import Labelled, SplitName
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Method
-from geoaft.tasks.adapting import Adaptation, Adapting
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoded import Pooled
+from geoaft.tasks.encoder_task import PooledTask
+from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
 from geoaft.tasks.labels import SHARE, class_metrics, log_loss, metrics_of_classes
 from geoaft.tasks.linear_probe import fit_probe
 from geoaft.tasks.packing import Packed, Sequences
@@ -26,7 +26,7 @@ class Examples(NamedTuple):
     labels: Tensor
 
 
-class Classification(Adapting, Pooled):
+class Classification(FineTuning, PooledTask):
     takes = Labelled
     main_metric = "accuracy"
 
@@ -65,7 +65,7 @@ class Classification(Adapting, Pooled):
         return Examples(Sequences(found["states"], found["lengths"], self.device), labels)
 
 
-class Classifying(Adaptation):
+class Classifying(FineTuningProblem):
     """The head reads PCA coordinates, and starts as the best linear probe of the unadapted model.
 
     From a blank head, an adapter would get the credit for merely speeding up the head's training.
@@ -134,7 +134,7 @@ class Classifying(Adaptation):
         task = self.task
         choices = [task.depth, task.image_size, task.pooling, task.latent_dim, task.two_level]
         what = ["head", *choices, task.division.validation.tolist()]
-        found = task.once(what, task.division.train, self._fit_start)
+        found = task.disk_cached(what, task.division.train, self._fit_start)
         return {name: tensor.to(task.device) for name, tensor in found.items()}
 
     def _fit_start(self) -> Tensors:

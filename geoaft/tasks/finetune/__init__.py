@@ -1,0 +1,1 @@
+"""Tasks that adapt a pretrained model."""

@@ -1,0 +1,1 @@
+"""Tasks that score frozen features against frozen keys."""

@@ -1,0 +1,1 @@
+"""Predicting hidden latents, under a fixed or a learned distance."""

@@ -1,0 +1,1 @@
+"""Imitating a teacher whose geometry is known."""
