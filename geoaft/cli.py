@@ -146,6 +146,25 @@ def audit(
 
 
 @app.command()
+def export(
+    study: str,
+    regime: str,
+    method: str,
+    folder: Annotated[Path, typer.Argument(help="The folder to make.")],
+    seed: Annotated[int | None, typer.Option(help="A final seed. By default, the first.")] = None,
+    device: Where = "cpu",
+) -> None:
+    """Write one final fit's adapter and head, to load outside the study."""
+    from geoaft.workflow import exporting
+
+    about = exporting.export(study, regime, method, folder, seed, device)
+    print(
+        f"Wrote {folder}, from seed {about['seed']}. Its test {about['metric']} is "
+        f"{about['test_score']:.6g}, and the store has {about['stored_test_score']:.6g}."
+    )
+
+
+@app.command()
 def migrate(folders: Folders = None) -> None:
     """Rewrite an earlier release's verdicts under today's tests. It trains nothing."""
     from geoaft.workflow.migrating import migrate_all

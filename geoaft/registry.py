@@ -29,8 +29,10 @@ REGISTRY = {
     },
     "method": {
         "base": "geoaft.methods.unadapted:Unadapted",
+        "bitfit": "geoaft.methods.bitfit:BitFit",
         "containment": "geoaft.methods.containment:Containment",
         "fixed_geometry": "geoaft.methods.fixed_geometry:FixedGeometry",
+        "full": "geoaft.methods.full:Full",
         "full_qk": "geoaft.methods.full_qk:FullQK",
         "geoaft": "geoaft.methods.geometry:GeoAFT",
         "key_norm": "geoaft.methods.key_norm:KeyNorm",
@@ -43,10 +45,12 @@ REGISTRY = {
     },
     "task": {
         "classification": "geoaft.tasks.finetune.classification:Classification",
+        "generation": "geoaft.tasks.finetune.generation:Generation",
         "hierarchy": "geoaft.tasks.frozen.hierarchy:Hierarchy",
         "jepa": "geoaft.tasks.jepa.task:Jepa",
         "language_model": "geoaft.tasks.finetune.language_model:LanguageModel",
         "prototype": "geoaft.tasks.frozen.prototype:Prototype",
+        "regression": "geoaft.tasks.finetune.regression:Regression",
         "retrieval": "geoaft.tasks.frozen.retrieval:Retrieval",
         "synthetic": "geoaft.tasks.synthetic.task:Synthetic",
     },

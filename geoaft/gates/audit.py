@@ -127,54 +127,49 @@ def _sealed(results: Stored) -> Iterator[str]:
 
 
 def _selections(results: Stored) -> Iterator[str]:
-    plan, store = results.lock.current, results.store
-    later = store.rows[store.rows["phase"].isin(["final", "cost"])].fillna({"seed": -1})
+    plan, rows = results.lock.current, results.store.rows
+    later = rows[rows["phase"].isin(["final", "cost"])].fillna({"seed": -1})
     used = later.groupby(["regime", "method", "seed"])["trial"].unique().to_dict()
     for regime, method in plan.pairs():
-        best = _best_trials(results, regime, method)
+        best, cell = _best_trials(results, regime, method), f"{method} in {regime}"
         for seed, trial in best.items():
             if (trials := list(used.get((regime, method, seed), [trial]))) != [trial]:
                 chosen = ", ".join(map(str, trials))
-                yield f"{method} in {regime}: trial {trial} was best on validation, not {chosen} (seed {seed})"
+                yield f"{cell}: trial {trial} was best on validation, not {chosen}, for seed {seed}"
         if (costed := set(used.get((regime, method, -1), best.values()))) != set(best.values()):
-            yield f"{method} in {regime}: its costs are of the trials {sorted(costed)}"
+            yield f"{cell}: its costs are of the trials {sorted(map(int, costed))}"
 
 
 def _best_trials(results: Stored, regime: str, method: str) -> dict[int, int]:
     """What each final seed should have used."""
-    plan, name = results.lock.current, results.lock.current.selects_by(regime)
-    shared = plan.protocol.search.selection == "once"
+    plan = results.lock.current
+    name, is_shared = plan.selects_by(regime), plan.protocol.search.selection == "once"
+    searched = results.store.select(regime, method, "search", name)
     scores: dict[int | None, dict[int, list[float]]] = {}
-    for trial, seed, _, on_validation, value in zip(
-        *results.store.select(regime, method, "search", name), strict=True
-    ):
+    for trial, seed, _, on_validation, value in zip(*searched, strict=True):
         if on_validation and trial >= 0 and not np.isnan(value):
-            scores.setdefault(None if shared else seed, {}).setdefault(int(trial), []).append(value)
+            by_trial = scores.setdefault(None if is_shared else seed, {})
+            by_trial.setdefault(int(trial), []).append(value)
     best = {seed: plan.regimes[regime].metrics[name].best(each) for seed, each in scores.items()}
-    return {seed: best.get(None if shared else seed, 0) for seed in plan.protocol.seeds.final}
+    return {seed: best.get(None if is_shared else seed, 0) for seed in plan.protocol.seeds.final}
 
 
 def _aggregates(results: Stored) -> Iterator[str]:
-    plan, store, seeds = (
-        results.lock.current,
-        results.store,
-        results.lock.current.protocol.seeds.final,
-    )
+    plan, store = results.lock.current, results.store
+    seeds = plan.protocol.seeds.final
     for name, method in plan.pairs():
-        regime = plan.regimes[name]
-        truth = store.truth(name, regime.predictions) if regime.predictions else None
-        predictions = truth and store.final(name, method, PREDICTION, seeds, regime.predictions)
-        for metric, kind in regime.metrics.items():
-            if not (truth and kind.aggregation) or predictions is None:
+        rows = plan.regimes[name].predictions
+        predictions = store.final(name, method, PREDICTION, seeds, rows)
+        if predictions is None or (truth := store.truth(name, rows)) is None:
+            continue
+        for metric, kind in plan.regimes[name].metrics.items():
+            if not kind.aggregation or (stored := store.final(name, method, metric, seeds)) is None:
                 continue
-            stored = store.final(name, method, metric, seeds)
-            for seed, held, row in zip(
-                seeds, () if stored is None else stored, predictions, strict=False
-            ):
-                if not math.isclose(
-                    right := truth.score(kind.aggregation, row), held, rel_tol=1e-9, abs_tol=1e-9
-                ):
-                    yield f"{method} in {name}, seed {seed}: {metric} is {held}, but recomputes as {right}"
+            for seed, held, row in zip(seeds, stored, predictions, strict=True):
+                right = truth.score(kind.aggregation, row)
+                if not math.isclose(right, held, rel_tol=1e-9, abs_tol=1e-9):
+                    where = f"{method} in {name}, seed {seed}"
+                    yield f"{where}: {metric} is {held}, but recomputes as {right}"
 
 
 def _budgets(results: Stored) -> Iterator[str]:

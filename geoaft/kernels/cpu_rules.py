@@ -89,7 +89,7 @@ def score_of(rules: Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Ve
 
 
 @inline
-def memoized(rules: Rules, row: int, j: int) -> Vector:
+def kept(rules: Rules, row: int, j: int) -> Vector:
     """Dropout's factor for a row's keys from j on. `row` numbers the queries of all heads."""
     if not rules.dropout:
         return splat(1)

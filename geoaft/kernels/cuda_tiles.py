@@ -175,7 +175,7 @@ def dropout_keys(rules: Rules, job: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def memoized(rules: Rules, keys: tl.tuple, i: tl.tensor, j: tl.tensor) -> tl.tensor:
+def kept(rules: Rules, keys: tl.tuple, i: tl.tensor, j: tl.tensor) -> tl.tensor:
     """Dropout's factor. It depends on the pair alone, so tiles of any shape redraw the same."""
     bits = _scramble(_scramble(keys[0] + i.to(tl.uint32)) + (keys[1] ^ j.to(tl.uint32)))
     uniform = (bits >> 9 | _BITS_OF_ONE).to(tl.float32, bitcast=True) - 1

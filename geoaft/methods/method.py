@@ -77,6 +77,17 @@ class Method(Options):
         """Change a transformers model in any other way. What then requires a gradient trains."""
         return model  # type: ignore[no-any-return]
 
+    def needs_whole_model(self) -> bool:
+        """Whether `wrap` gets the embeddings and every layer, whatever the regime's `layers`."""
+        return False
+
+    def reads_weights(self) -> bool:
+        """Whether `wrap` may need the weights' values, as PiSSA does, and not only their shapes."""
+        return self.wraps()
+
+    def changes_attention(self) -> bool:
+        return type(self).term is not Method.term or type(self).update is not Method.update
+
     def trains_with_dropout(self) -> bool:
         """Whether the modules that `wrap` adds are in train mode during training steps."""
         return True

@@ -1,6 +1,7 @@
-"""`peft`: any method of the PEFT library that changes layers, by its configuration alone."""
+"""`peft`: a method of the PEFT library, by its configuration alone."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import Field, fields
 from typing import Annotated, Any, Self
@@ -15,6 +16,9 @@ from geoaft.options import Earlier
 
 _NOT_OPTIONS = {"peft_type", "task_type", "inference_mode", "peft_version", "auto_mapping"}
 _OWN_LOOP = {"ADALORA", "ADAPTION_PROMPT", "POLY", "SHADOW", "TRAINABLE_TOKENS", "XLORA"}
+_OWN_INPUTS = {"CARTRIDGE", "CPT", "MULTITASK_PROMPT_TUNING"}
+PEFT_MODEL = "_peft_model"
+"""The attribute of a wrapped model that holds its PeftModel, which can save the adapter."""
 
 
 class Peft(Method):
@@ -39,7 +43,7 @@ class Peft(Method):
 
     @property
     def options(self) -> dict[str, Any]:
-        """What is handed to PEFT. A study's layers are all `nn.Linear`, GPT-2's too."""
+        """What is handed to PEFT, which works out `fan_in_fan_out` for each layer."""
         return {k: v for k, v in (self.model_extra or {}).items() if k != "fan_in_fan_out"}
 
     @classmethod
@@ -61,16 +65,45 @@ class Peft(Method):
     def trains_with_dropout(self) -> bool:
         return self.train_mode
 
+    def needs_whole_model(self) -> bool:
+        from peft import PromptLearningConfig
+
+        return issubclass(_config_class(self.peft_type), PromptLearningConfig)
+
+    def without(self, blocks: Sequence[str]) -> Self:
+        """The same method, kept out of these blocks of a whole model."""
+        if "exclude_modules" not in config_fields(self.peft_type) or self.options.get(
+            "exclude_modules"
+        ):
+            raise InputError(
+                "on a whole model it cannot be kept to the top layers; give `layers: all`"
+            )
+        pattern = "|".join(rf"{re.escape(block)}\..*" for block in blocks)
+        return self.model_copy(update={"exclude_modules": pattern})
+
     def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
+        """A prompt lives in the PeftModel. Other types change the model, which runs faster bare."""
         from peft import get_peft_model
 
+        options = deepcopy(self.options)
+        if self.needs_whole_model():
+            options["task_type"] = _task_type(model)
+            if options.get("prompt_tuning_init") == "TEXT":
+                options.setdefault("tokenizer_name_or_path", model.name_or_path)
         with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
             torch.manual_seed(generator.initial_seed())  # PEFT draws from the global generator
             try:
-                get_peft_model(model, _config_class(self.peft_type)(**deepcopy(self.options)))
+                wrapped: nn.Module = get_peft_model(model, _config_class(self.peft_type)(**options))
             except Exception as error:  # PEFT leaves many values to fail where they are used
                 raise InputError(f"PEFT refuses these options: {error}") from None
-        return model  # type: ignore[no-any-return]
+        vars(model)[PEFT_MODEL] = wrapped
+        return wrapped if self.needs_whole_model() else model
+
+
+def _task_type(model: Any) -> str:
+    if model.get_output_embeddings() is None:
+        return "FEATURE_EXTRACTION"
+    return "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
 
 
 def config_fields(peft_type: object) -> dict[str, Field[Any]]:
@@ -80,17 +113,15 @@ def config_fields(peft_type: object) -> dict[str, Field[Any]]:
 
 
 def _config_class(name: object) -> Any:
-    from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PromptLearningConfig
+    from peft import PEFT_TYPE_TO_CONFIG_MAPPING
 
     classes = {
         kind.value: config
         for kind, config in PEFT_TYPE_TO_CONFIG_MAPPING.items()
-        if not issubclass(config, PromptLearningConfig) and kind.value not in _OWN_LOOP
+        if kind.value not in _OWN_LOOP | _OWN_INPUTS
     }
     if str(name).upper() in {kind.value for kind in PEFT_TYPE_TO_CONFIG_MAPPING} - classes.keys():
-        raise InputError(
-            f"{name} needs a prompt, the embeddings or a training loop of its own", "peft_type"
-        )
+        raise InputError(f"{name} needs inputs or a training loop of its own", "peft_type")
     if str(name).upper() not in classes:
         raise InputError(unknown("type", name, map(str.lower, classes)), "peft_type")
     return classes[str(name).upper()]

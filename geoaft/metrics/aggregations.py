@@ -50,7 +50,7 @@ def mcc(predictions: Array, targets: Array, weights: Array) -> Array:
 def perplexity(losses: Array, tokens: Array, weights: Array) -> Array:
     """Of the whole corpus, from each article's mean loss and its number of tokens."""
     mean = (weights @ (losses * tokens)) / (weights @ tokens)
-    return np.exp(mean.clip(max=300))
+    return np.asarray(np.exp(mean.clip(max=300)))
 
 
 AGGREGATIONS: dict[str, Aggregation] = {
@@ -71,7 +71,7 @@ def _ranks(values: Array, weights: Array) -> Array:
     """(samples, examples), up to a constant. Ties share their mean rank."""
     distinct, codes = np.unique(values, return_inverse=True)
     totals = _totals(codes, weights, len(distinct))
-    return (totals.cumsum(1) - totals / 2)[:, codes]
+    return np.take(totals.cumsum(1) - totals / 2, codes, 1)
 
 
 def _counts(predictions: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:

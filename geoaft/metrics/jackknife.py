@@ -33,7 +33,8 @@ class Truth:
         without = np.concatenate(
             [AGGREGATIONS[aggregation](predictions, self.targets, each) for each in kept]
         )
-        return self.score(aggregation, predictions) + (len(groups) - 1) * (without.mean() - without)
+        influences: Array = (len(groups) - 1) * (without.mean() - without)
+        return self.score(aggregation, predictions) + influences
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -41,4 +42,4 @@ class Truth:
         units = self.units.astype(np.intp)
         if (count := units.max() + 1) <= MOST_GROUPS:
             return units
-        return np.random.RandomState(0).permutation(count)[units] % MOST_GROUPS
+        return np.take(np.random.RandomState(0).permutation(count) % MOST_GROUPS, units)

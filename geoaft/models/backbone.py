@@ -1,7 +1,8 @@
-"""A study's frozen model, cut in two: lower layers that run once, and upper ones to adapt."""
+"""A study's pretrained model: whole, or cut into lower layers that run once and upper ones."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from geoaft.errors import InputError
 from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.models.checkpoint import Checkpoint
 from geoaft.models.cutting import sharing_weights, top_layers, watch_entry
+from geoaft.models.memory import refuse_unless_it_fits
 from geoaft.models.probing import can_pack, image_options, output_layer
 from geoaft.models.quantising import Precision, round_weights, store
 
@@ -31,16 +33,28 @@ class Backbone:
         workers: int = 1,
     ) -> None:
         self.workers = workers
+        self.whole_bytes = 0
+        """Of the frozen weights in the last `whole` copy."""
         self._cut_copies: dict[int, Any] = {}
         self._packs: dict[int, bool] = {}
         self.checkpoint, self.precision, self.device = checkpoint, precision, device
-        self.auto: Any = hf.AutoModelForCausalLM if with_vocabulary else hf.AutoModel
+        self.with_vocabulary = with_vocabulary
+
+    @property
+    def auto(self) -> Any:
+        if not self.with_vocabulary:
+            return hf.AutoModel
+        return (
+            hf.AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else hf.AutoModelForCausalLM
+        )
 
     @cached_property
     def config(self) -> Any:
         config = self._read(hf.AutoConfig.from_pretrained, trust_remote_code=False)
-        if config.is_encoder_decoder:
-            raise InputError("a study takes an encoder or a decoder, not both", "model")
+        if config.is_encoder_decoder and not self.with_vocabulary:
+            raise InputError(
+                "only `generation` takes a model with an encoder and a decoder", "model"
+            )
         if not hasattr(config, "hidden_size"):
             raise InputError(
                 "a study takes one encoder or decoder; save one of this model's towers in a folder",
@@ -90,6 +104,31 @@ class Backbone:
         """Of all the frozen weights, at their precision."""
         return self._loaded[2]
 
+    @cached_property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.whole(blank=True).parameters())
+
+    def whole(self, blank: bool = False) -> Any:
+        """A new copy of the model as transformers builds it, frozen and at the precision."""
+        if blank:
+            with torch.device("meta"):
+                model = self.auto.from_config(deepcopy(self.config), trust_remote_code=False)
+        else:
+            model = self._pretrained()
+            self.whole_bytes = round_weights(model.base_model, self.precision)
+            model.to(self.device)
+        return model.eval().requires_grad_(False)
+
+    def _pretrained(self) -> Any:
+        refuse_unless_it_fits(4 * self.parameter_count, "its weights", "cpu")
+        options = {"config": deepcopy(self.config), "dtype": torch.float32}
+        model, report = self._read(
+            self.auto.from_pretrained, output_loading_info=True, trust_remote_code=False, **options
+        )
+        if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
+            raise InputError(f"its weights lack {missing[0]}, which would be random", "model")
+        return model
+
     @torch.no_grad()
     def lower(self, inputs: Mapping[str, Any], layers: int) -> Tensor:
         """The states that enter the top `layers` layers, or with none, the model's output."""
@@ -119,13 +158,8 @@ class Backbone:
 
     @cached_property
     def _loaded(self) -> tuple[Any, FrozenProduct, int]:
-        options = {"config": self.config, "dtype": torch.float32}
-        model, report = self._read(
-            self.auto.from_pretrained, output_loading_info=True, trust_remote_code=False, **options
-        )
-        if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
-            raise InputError(f"its weights lack {missing[0]}, which would be random", "model")
-        output = model.get_output_embeddings() if self.auto is hf.AutoModelForCausalLM else None
+        model = self._pretrained()
+        output = model.get_output_embeddings() if self.with_vocabulary else None
         scale, bias = (1.0, None) if output is None else output_layer(model)
         base = _with_frozen_layers(model.base_model)
         nbytes, weight = round_weights(base, self.precision), torch.empty(0)

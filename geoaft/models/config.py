@@ -1,5 +1,6 @@
 """Which method to attach, and where."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal, Self
@@ -58,10 +59,11 @@ class GeoAFTConfig:
         vars(self).update(kind=kind, method=method.parse(options), placement=Placement.parse(where))
 
     @classmethod
-    def of(cls, method: Method) -> Self:
-        """A study's method in every layer and head. It has no `kind`, so it cannot be saved."""
+    def of(cls, method: Method, kind: str = "", layers: Sequence[int] | None = None) -> Self:
+        """A study's method, in every head. Without its `kind`, it cannot be saved."""
         config = cls.__new__(cls)
-        vars(config).update(kind="", method=method, placement=Placement())
+        placement = Placement(layers=tuple(layers) if layers else None, modules_to_save=())
+        vars(config).update(kind=kind, method=method, placement=placement)
         return config
 
     def to_dict(self) -> dict[str, Any]:

@@ -97,5 +97,7 @@ def _stack(model: Any) -> str:
     blocks = model.get_submodule(stack := stacks.pop())
     depth = model.config.num_hidden_layers
     if stacks or not isinstance(blocks, nn.ModuleList) or len(blocks) != depth:
-        raise InputError("its layers are not one list of blocks, so a study cannot cut it", "model")
+        raise InputError(
+            "its layers are not one list of blocks, so give the regime `cache: false`", "model"
+        )
     return stack

@@ -39,7 +39,7 @@ def can_pack(whole: Any, layers: int) -> bool:
                 return packs
         except Exception as error:  # the model's own code, on inputs that it may not expect
             cause = f"its top layers do not run alone ({error!r})"
-    raise InputError(f"{cause}, so a study cannot adapt them", "model")
+    raise InputError(f"{cause}, so they cannot be cached; give the regime `cache: false`", "model")
 
 
 @torch.no_grad()
@@ -60,7 +60,7 @@ def output_layer(language_model: Any) -> tuple[float, Tensor | None]:
     if before is None or after is None:
         raise InputError(
             "its logits are not linear in its last states, as when they are soft-capped; "
-            "`language_model` cannot score it",
+            "give the regime `cache: false`",
             "model",
         )
     return before * after, None if layer.bias is None else layer.bias.data * after

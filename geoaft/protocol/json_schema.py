@@ -16,7 +16,9 @@ def json_schema() -> dict[str, Any]:
         block["properties"][key]["enum"] = list(registry.REGISTRY[table])
         block["allOf"] = []
         for name in registry.REGISTRY[table]:
-            own = _options(registry.load(table, name), definitions)
+            own = _options(kind := registry.load(table, name), definitions)
+            if table == "task" and (bare := kind.specialise({})) is not kind:  # with no model
+                own["properties"] = _options(bare, definitions)["properties"] | own["properties"]
             own["properties"] |= dict.fromkeys(block["properties"], True)
             block["allOf"].append({"if": {"properties": {key: {"const": name}}}, "then": own})
     for name, definition in definitions.items():

@@ -28,8 +28,8 @@ def limits(study: Study) -> Iterator[str]:
     steps = f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps"
     if plan.protocol.search.selection == "once":
         yield (
-            f"{search} on {numbers.count(len(seeds.search), 'search seed')}, and {steps}. Claims are "
-            "about the settings that were chosen, since intervals leave out the luck of the search."
+            f"{search} on {numbers.count(len(seeds.search), 'search seed')}, and {steps}. Claims "
+            "are about the chosen settings, since intervals leave out the luck of the search."
         )
     else:
         yield f"{search} for each seed, and {steps}. Intervals include the luck of the search."

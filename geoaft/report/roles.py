@@ -22,6 +22,7 @@ ROLES = (
     UNADAPTED,
     LORA,
     Role("Full Q/K", ("full_qk",), "#e69f00", "D"),
+    Role("Full fine-tuning", ("full",), "#8a3b12", "h"),
     Role("Key norm", ("key_norm",), "#56b4e9", "P"),
     Role("Projected dot", ("projected_dot",), "#7a5c00", "v"),
     Role("Fixed geometry", ("fixed_geometry",), "#5d4a9c", "<"),

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -21,7 +21,8 @@ _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
 class Packed:
     """Each tensor starts (rows, length)."""
 
-    states: Tensor
+    states: Any
+    """What enters the top layers or, for a whole model, the dictionary of its inputs."""
     owners: Tensor
     """Which of the batch's sequences a token belongs to, or −1 for padding."""
     positions: Tensor
@@ -50,7 +51,7 @@ class Packed:
 
 @dataclass(frozen=True)
 class Sequences:
-    states: Tensor  # (tokens, width), one sequence after another
+    states: Any  # (tokens, width), one sequence after another
     lengths: Tensor
     device: str = "cpu"
 
@@ -80,6 +81,20 @@ class Sequences:
     @cached_property
     def _starts(self) -> Tensor:
         return self.lengths.cumsum(0) - self.lengths
+
+
+class PaddedSequences(Sequences):
+    """For a whole model, a sequence in each row. `states` is a function from indices to inputs."""
+
+    def pack(self, chosen: Tensor) -> Packed:
+        lengths, inputs = self.lengths[chosen], self.states(chosen.tolist())
+        positions = torch.arange(int(lengths.max())).expand(len(chosen), -1)
+        is_real = positions < lengths.unsqueeze(1)
+        owners = torch.arange(len(chosen)).unsqueeze(1).where(is_real, -1)
+        sources = (self._starts[chosen].unsqueeze(1) + positions) * is_real
+        moved = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in inputs.items()}
+        owned, placed, taken = torch.stack([owners, positions, sources]).to(self.device)
+        return Packed(moved, owned, placed, taken, len(chosen), bool(is_real.all()))
 
 
 def similar_lengths(lengths: Tensor, device: str) -> Iterator[Tensor]:

@@ -32,3 +32,12 @@ def batch_orders(streams: Sequence[Stream], examples: int, batch_size: int) -> I
             waiting = torch.cat([waiting, torch.stack(shuffles)], 1)
         yield waiting[:, :batch_size]
         waiting = waiting[:, batch_size:]
+
+
+def global_generator(device: torch.device) -> torch.Generator:
+    """What dropout draws from on this device. Seeding it alone is far quicker than seeding all."""
+    return (
+        torch.cuda.default_generators[device.index]
+        if device.type == "cuda"
+        else torch.default_generator
+    )

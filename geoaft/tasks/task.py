@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import ceil
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from torch import Tensor, nn
 
+from geoaft.data.kinds import SplitName
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts, Design, Metric
 from geoaft.methods.method import Method, Part
@@ -172,7 +173,7 @@ class Task(Options):
     def blank_model(self, method: Method) -> nn.Module:
         """One fit's model without data, for counting."""
 
-    def units(self, split: Literal["validation", "test"]) -> Tensor | None:
+    def units(self, split: SplitName) -> Tensor | None:
         """If some examples are related: for each, the number of its independent unit, from 0."""
         return None
 
@@ -188,6 +189,9 @@ class Task(Options):
 
     def check_method(self, method: Method) -> None:
         """Refuse options of a method that would have no effect in this task."""
+
+    def check_memory(self, method: Method) -> None:
+        """Refuse a method that could not train on this machine."""
 
     def stored_bytes(self, method: Method) -> int:
         """Of all that a fit would save: what trains, and buffers such as calibrated scales."""

@@ -58,6 +58,8 @@ class Trainer:
         kind = registry.load("method", cell.grid.kind)
         self.trials: list[Method] = [kind.parse(each, from_lock=True) for each in cell.grid.trials]
         cell.setting.check_data(self.task.facts())
+        for shape in {trial.beyond_start(): trial for trial in self.trials}.values():
+            self.task.check_memory(shape.scaled(self.task.budget))
         self.checkpoints = Checkpoints()
         self.curves: list[CurvePoint] = []
         """Of every fit so far."""
@@ -197,8 +199,8 @@ class Trainer:
             for fit, value in zip(batch, values.double().tolist(), strict=True):
                 yield Measurement(regime, method, phase, *fit, where, name, value)
         if truth := self.scoring.truth(outcome.metrics, split):
-            for name, values in ((TARGET, truth.targets), (UNIT, truth.units)):
-                yield Measurement(regime, BASE, "data", 0, None, split, name, values.tolist())
+            for name, column in ((TARGET, truth.targets), (UNIT, truth.units)):
+                yield Measurement(regime, BASE, "data", 0, None, split, name, column.tolist())
 
 
 def _settled(cell: Cell, context: RunContext) -> RunContext:

@@ -1,7 +1,7 @@
 """Training a batch of fits, and scoring them so that none is dropped."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,6 +14,7 @@ from geoaft.errors import InputError
 from geoaft.methods.method import Method
 from geoaft.methods.stacking import stack
 from geoaft.tasks.recipe import Recipe
+from geoaft.tasks.streams import global_generator
 from geoaft.tasks.task import Problem, trainable
 from geoaft.training.optimisers import Optimiser, SingleAdamW, StackedAdamW, parameter_groups
 
@@ -89,12 +90,9 @@ class Fits:
     def _descent(self, batch: Any, number: int) -> tuple[Tensor, ...]:
         """One batch's share of a step's loss, and then of its gradients."""
         device = self.parameters[0].device
-        with ExitStack() as contexts:
-            if self.seed is not None:
-                contexts.enter_context(torch.random.fork_rng([device] * (device.type == "cuda")))
-                torch.manual_seed(self.seed + number)
-            if self.recipe.autocast:
-                contexts.enter_context(torch.autocast(device.type, torch.bfloat16))
+        if self.seed is not None:
+            global_generator(device).manual_seed(hash((self.seed, number)) % 2**63)
+        with torch.autocast(device.type, torch.bfloat16) if self.recipe.autocast else nullcontext():
             loss = self.problem.training_loss(self.model, batch)
         if self.recipe.accumulate > 1:
             loss = loss / self.recipe.accumulate

@@ -72,22 +72,11 @@ def tasks_on_data(plan: Plan, context: RunContext) -> Iterator[tuple[str, Datase
                 yield name, task
 
 
-def pilot_cell(cell: Cell, context: RunContext) -> Piloted:
-    trainer = Trainer(cell, context)
-    searched = trainer.search() or trainer.validate([0], cell.search_seeds)
-    trial = trainer.select(searched)
-    chosen = [item for item in searched if item.trial == trial]
-    return Piloted(
-        trial, {n: [i.value for i in chosen if i.metric == n] for n in trainer.task.metrics}
-    )
-
-
 def job_seconds(cell: Cell, total: int, context: RunContext) -> float:
-    """The time for a cell's `total` fits, from a few steps of one batch on search seeds. It leaves out `prepare`."""
+    """The time for a cell's `total` fits, from a few steps on a search seed. It omits `prepare`."""
     trainer = Trainer(cell, context)
     scoring, trainer.task = trainer.task.scoring_steps(), trainer.task.timing_proxy()
     batch = trainer.batches([Fit(0, cell.search_seeds[0])] * ((total + 1) // 2))[0]
     fits = trainer.untrained(batch)
-    return _JOB_SECONDS + step_seconds(fits) * (
-        fits.steps + scoring * fits.recipe.evaluations
-    ) * total / len(batch)
+    steps = fits.steps + scoring * (fits.recipe.evaluations + 1)
+    return _JOB_SECONDS + step_seconds(fits) * steps * total / len(batch)

@@ -6,6 +6,7 @@ import numpy as np
 
 from geoaft.data.duplicates import identities
 from geoaft.data.own import OwnData
+from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.report import numbers
 from geoaft.tasks.dataset_task import DatasetTask
@@ -16,6 +17,7 @@ _MOST_COLUMNS = 100
 def notes(task: DatasetTask) -> Iterator[str]:
     if columns := _columns(task):
         yield f"the features are {numbers.listing(columns, _MOST_COLUMNS)}."
+    yield from _cut_texts(task)
     yield from _copies(task)
     yield from _pilots(task)
     if isinstance(task.data, OwnData):
@@ -27,6 +29,16 @@ def notes(task: DatasetTask) -> Iterator[str]:
 
 def _columns(task: DatasetTask) -> list[str]:
     return list(dict.fromkeys(getattr(task.dataset, "columns", ())))
+
+
+def _cut_texts(task: DatasetTask) -> Iterator[str]:
+    modality = getattr(task.dataset, "modality", None)
+    if task.model is None or modality not in ("texts", "text pairs"):
+        return
+    texts = task.dataset.inputs[np.concatenate([task.division[name] for name in NAMES])]
+    tokens = task.backbone.tokenizer(*texts.reshape(len(texts), -1).T.tolist(), verbose=False)
+    cut = sum(len(ids) > task.max_tokens for ids in tokens.input_ids)
+    yield f"`max_tokens: {task.max_tokens}` cuts {cut:,} of the {len(texts):,} {modality}."
 
 
 def _copies(task: DatasetTask) -> Iterator[str]:

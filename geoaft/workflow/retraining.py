@@ -1,4 +1,4 @@
-"""Training stored fits again, each in the batch that it trained in, as round-off depends on that."""
+"""Training stored fits again, each in its own batch, since round-off depends on that."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple

@@ -1,49 +1,54 @@
-"""One training step's worth of a wrapped model on made-up states, before a study is frozen."""
+"""One training step's worth of a wrapped model, before a study is frozen."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from geoaft.errors import InputError
-from geoaft.methods.method import Method
 from geoaft.tasks.finetune.model import AdaptedModel
-from geoaft.tasks.packing import Sequences
+from geoaft.tasks.packing import Packed, Sequences
+from geoaft.tasks.streams import global_generator
 
 _LENGTHS, _NOISE = (7, 3, 2), 0.05
 
 
+def made_up_states(width: int, device: str) -> Packed:
+    states = torch.randn(sum(_LENGTHS), width, generator=torch.Generator().manual_seed(1))
+    return Sequences(states, torch.tensor(_LENGTHS), device).pack(torch.arange(len(_LENGTHS)))
+
+
 @torch.enable_grad()
-def behaviour(upper: Any, method: Method) -> str:
+def behaviour(build: Callable[[], AdaptedModel], packed: Packed) -> str:
     """A digest of the outputs and gradients, with the parameters moved as if by training.
 
-    It is equal for two methods only if they would train alike. It uses up `upper`, the top layers.
+    It is equal for two methods only if they would train alike.
     """
-    width, device = upper.config.hidden_size, upper.device.type
     with _unset_memory_as_nan():
-        model = AdaptedModel(upper, nn.Identity(), method, torch.Generator(), None)
-    generator = torch.Generator().manual_seed(0)
+        model = build()
+    generator, device = torch.Generator().manual_seed(0), packed.owners.device
 
     def noise(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator).to(device)
 
-    sequences = Sequences(noise(sum(_LENGTHS), width).cpu(), torch.tensor(_LENGTHS), device)
-    packed = sequences.pack(torch.arange(len(_LENGTHS)))
-    weights = noise(*packed.states.shape).requires_grad_()
-    trained = {name: p for name, p in model.upper.named_parameters() if p.requires_grad}
+    trained = {name: p for name, p in model.network.named_parameters() if p.requires_grad}
     for parameter in trained.values():
         parameter.data = parameter.data + _NOISE * noise(*parameter.shape)
 
     def step() -> tuple[Tensor | None, ...]:
-        loss = (model(packed) * weights).sum()  # the weights' gradient is the model's output
-        return torch.autograd.grad(loss, [weights, *trained.values()], allow_unused=True)
+        output = model.network(**model.inputs(packed))[0]
+        loss = (output * noise(*output.shape)).sum()
+        gradients = (
+            torch.autograd.grad(loss, [*trained.values()], allow_unused=True) if trained else ()
+        )
+        return output.detach(), *gradients
 
     try:
         scored = step()
-        with model.training_step():
+        global_generator(device).manual_seed(0)
+        with model.training_step(with_models_dropout=False):
             training = step()
     except Exception as error:
         raise InputError(f"it does not run on this model: {error}") from None

@@ -13,20 +13,22 @@ from geoaft.data.kinds import Articles, SplitName
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.kernels.token_loss import token_losses
-from geoaft.measures import DataFacts
+from geoaft.measures import DataFacts, Metric
 from geoaft.methods.method import Method, Size
+from geoaft.metrics.jackknife import PREDICTION, TARGET
 from geoaft.tasks.caching import Tensors
+from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
 from geoaft.tasks.frozen_forward import TokenInputs, lower_states, refuse_too_many
 from geoaft.tasks.labels import LOSS
-from geoaft.tasks.packing import Packed, Sequences
+from geoaft.tasks.packing import Packed
 from geoaft.tasks.streams import Stream, batch_orders
 
 _HEAD_STEPS, _HEAD_TOKENS, _HEAD_RATE = 300, 256, 0.1
 
 
 class Windows(NamedTuple):
-    sequences: Sequences
+    feed: Feed
     targets: Tensor  # (tokens,): the token that follows each
     articles: Tensor  # (windows,)
 
@@ -46,7 +48,10 @@ class LanguageModel(FineTuning):
     takes = Articles
     predicts_tokens = True
     main_metric = "loss"
-    metrics: ClassVar = {"loss": LOSS}
+    metrics: ClassVar = {
+        "loss": LOSS,
+        "perplexity": Metric(higher_is_better=False, aggregation="perplexity"),
+    }
 
     batch_size: Size = 8
     """Windows of `max_tokens` per step."""
@@ -55,7 +60,7 @@ class LanguageModel(FineTuning):
 
     def facts(self) -> DataFacts:
         self.check_model_reads(images=False)
-        if not self.backbone.is_causal:
+        if self.backbone.config.is_encoder_decoder or not self.backbone.is_causal:
             raise InputError("is not a decoder, so it would see the tokens to predict", "model")
         for name in NAMES:
             texts = self.dataset.texts[self.division[name]].tolist()
@@ -78,84 +83,116 @@ class LanguageModel(FineTuning):
         tokens = min(self.scored_tokens or characters, characters / 4)
         return super().scoring_steps() * tokens / self.max_tokens
 
-    def problem(self, streams: Sequence[Stream]) -> "Predicting":
-        return Predicting(self, streams, self.windows("train"), self.windows("validation"))
+    def batches_per_epoch(self) -> float:
+        return len(self.windows("train").articles) / self.batch_size
 
-    def test_split(self, problem: "Predicting") -> Windows:
+    def problem(self, streams: Sequence[Stream]) -> "LanguageModelProblem":
+        return LanguageModelProblem(self, streams)
+
+    def test_split(self, problem: "LanguageModelProblem") -> Windows:
         return self.windows("test")
 
     def blank_head(self) -> Head:
         return Head(self.backbone.config.hidden_size)
 
+    def feed(self, split: SplitName) -> Feed:
+        return self.windows(split).feed
+
     def windows(self, split: SplitName) -> Windows:
+        return self.memoized(split, lambda: self._windows(split))
+
+    def _windows(self, split: SplitName) -> Windows:
         rows, most = self.division[split], None if split == "train" else self.scored_tokens
-        found = self.disk_cached(
-            ["windows", self.depth, most], rows, lambda: self._cut(self.dataset.texts[rows], most)
+        cut = self.disk_cached(
+            ["windows", most], rows, lambda: self._cut(self.dataset.texts[rows], most)
         )
-        sequences = Sequences(found["states"], found["lengths"], self.device)
-        return Windows(sequences, found["targets"].to(self.device), found["articles"])
+
+        def inputs() -> TokenInputs:
+            windows = cut["ids"].split(cut["lengths"].tolist())
+            return TokenInputs({"input_ids": [window.tolist() for window in windows]})
+
+        def states(layers: int) -> Tensors:
+            return self.disk_cached(
+                ["states", layers, most],
+                rows,
+                lambda: lower_states(self.backbone, inputs(), layers),
+            )
+
+        return Windows(
+            Feed(inputs, states, self.device), cut["targets"].to(self.device), cut["articles"]
+        )
 
     def _cut(self, texts: Any, most: int | None) -> Tensors:
         """Windows do not overlap or span articles. Only an article's first token is no target."""
-        windows, targets, articles = [], [], []
-        for article, ids in enumerate(
-            self.backbone.tokenizer(texts.tolist(), verbose=False).input_ids
-        ):
-            ids = ids[: most and most + 1]
+        found: dict[str, list[int]] = {
+            name: [] for name in ("ids", "targets", "lengths", "articles")
+        }
+        tokens = self.backbone.tokenizer(texts.tolist(), verbose=False).input_ids
+        for article, whole in enumerate(tokens):
+            ids = whole[: most and most + 1]
             starts = range(0, len(ids) - 1, self.max_tokens)
-            windows += [ids[start : min(start + self.max_tokens, len(ids) - 1)] for start in starts]
-            targets += ids[1:]
-            articles += [article] * len(starts)
-        found = lower_states(self.backbone, TokenInputs({"input_ids": windows}), self.depth)
-        return found | {"targets": torch.tensor(targets), "articles": torch.tensor(articles)}
+            found["ids"] += ids[:-1]
+            found["targets"] += ids[1:]
+            found["lengths"] += [min(self.max_tokens, len(ids) - 1 - start) for start in starts]
+            found["articles"] += [article] * len(starts)
+        return {name: torch.tensor(values) for name, values in found.items()}
 
 
-class Predicting(FineTuningProblem):
+class LanguageModelProblem(FineTuningProblem):
     """The head starts as trained on the unadapted model, so no adapter is credited with that."""
 
-    def __init__(
-        self, task: LanguageModel, streams: Sequence[Stream], train: Windows, validation: Windows
-    ) -> None:
-        super().__init__(task, streams, train.sequences)
-        self.train, self.validation = train, validation
-        windows = min(task.batch_size, len(train.sequences))
-        self.examples_per_step = round(windows * len(train.targets) / len(train.sequences))
+    def __init__(self, task: LanguageModel, streams: Sequence[Stream]) -> None:
+        self.train, self.validation = task.windows("train"), task.windows("validation")
+        super().__init__(task, streams, len(self.train.articles))
+        windows = min(task.batch_size, self.examples)
+        self.examples_per_step = round(windows * len(self.train.targets) / self.examples)
 
     def head(self) -> nn.Module:
         task, head = self.task, self.task.blank_head()
         head.load_state_dict(
-            task.disk_cached(["head", task.depth], task.division.train, self._fit_start)
+            task.disk_cached(["head", task.cache], task.division.train, self._fit_start)
         )
         return head
 
-    def loss(self, model: Any, batch: tuple[Tensor, Packed]) -> Tensor:
-        return self._losses(model, batch[1], self.train).mean()
+    def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
+        return dict(model.head.state_dict()), {"max_tokens": self.task.max_tokens}
+
+    def loss(self, model: Any, batch: Tensor) -> Tensor:
+        return self._losses(model, self.feed.below(model.layers).pack(batch), self.train).mean()
 
     def evaluate(self, model: Any, split: Windows) -> dict[str, Tensor]:
-        """Each article's mean loss per token, in nats."""
-        owners = split.articles.repeat_interleave(split.sequences.lengths)
+        """Each article's mean loss per token in nats, and its tokens, for the perplexity."""
+        sequences = split.feed.below(model.layers)
+        owners = split.articles.repeat_interleave(sequences.lengths)
         losses = torch.empty(len(owners), dtype=torch.float64)
-        for _, packed in split.sequences.chunks():
+        for _, packed in sequences.chunks():
             tokens = packed.sources[packed.owners >= 0].cpu()
             losses[tokens] = self._losses(model, packed, split).cpu().double()
-        return {"loss": (owners.bincount(losses) / owners.bincount()).unsqueeze(0)}
+        means = (owners.bincount(losses) / owners.bincount()).unsqueeze(0)
+        return {"loss": means, PREDICTION: means, TARGET: owners.bincount().double().unsqueeze(0)}
 
     def _losses(self, model: Any, packed: Packed, split: Windows) -> Tensor:
         real = packed.owners >= 0
-        states = model.head(model(packed)[real])
         targets = split.targets[packed.sources[real]]
-        return token_losses(states, self.task.backbone.vocabulary, targets)
+        if model.layers is None:
+            return nn.functional.cross_entropy(
+                model.logits(packed.states, real), targets, reduction="none"
+            )
+        return token_losses(
+            model.head(model(packed)[real]).float(), self.task.backbone.vocabulary, targets
+        )
 
     @torch.enable_grad()
     def _fit_start(self) -> Tensors:
-        unadapted = self.adapted(Method(), self.task.blank_head(), torch.Generator())
-        steps = min(_HEAD_STEPS, len(self.sequences))
+        head = self.task.blank_head().to(self.task.device)
+        unadapted = self.task.build(Method(), head, torch.Generator(), None)
+        steps = min(_HEAD_STEPS, self.examples)
         windows = max(1, _HEAD_TOKENS // self.task.max_tokens)
-        optimiser = torch.optim.Adam(unadapted.head.parameters(), _HEAD_RATE)
+        optimiser = torch.optim.Adam(head.parameters(), _HEAD_RATE)
         decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-        for (order,) in islice(batch_orders([Stream("", 0)], len(self.sequences), windows), steps):
+        for (order,) in islice(batch_orders([Stream("", 0)], self.examples, windows), steps):
             optimiser.zero_grad()
-            self.loss(unadapted, (order, self.sequences.pack(order))).backward()
+            self.loss(unadapted, order).backward()
             optimiser.step()
             decay.step()
-        return dict(unadapted.head.cpu().state_dict())
+        return dict(head.cpu().state_dict())

@@ -1,86 +1,135 @@
-"""A backbone's top layers with a method in them, and a head."""
+"""A pretrained model with a method in it, and a head."""
 
 from collections import defaultdict
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from geoaft.errors import InputError
 from geoaft.geometry.heads import centred_sd, pair_dot
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.method import Method
+from geoaft.methods.peft_method import Peft
 from geoaft.models.attaching import attach
 from geoaft.models.attending import Call
-from geoaft.models.calibration import visit_terms
+from geoaft.models.calibration import Visit, visit_terms
 from geoaft.models.config import GeoAFTConfig
-from geoaft.models.sites import find_sites
-from geoaft.tasks.finetune.wrapping import added_modules, in_train_mode, wrap
+from geoaft.models.sites import choose_sites, find_sites
+from geoaft.tasks.finetune.dropout import Dropout
+from geoaft.tasks.finetune.wrapping import added_modules, wrap
 from geoaft.tasks.packing import Packed
 
 
-class AdaptedModel(nn.Module):
-    def __init__(
-        self,
-        upper: Any,
-        head: nn.Module,
-        method: Method,
-        generator: torch.Generator,
-        calibration: Packed | None,
-    ) -> None:
+class HeadOnly(nn.Module):
+    """`base`. Nothing in the model trains, so its last states are computed once, for all steps."""
+
+    layers: int | None = 0
+    """How many top layers it runs. None stands for the whole model, from its own inputs."""
+
+    def __init__(self, head: nn.Module) -> None:
         super().__init__()
-        self.sites = find_sites(upper)
-        batch = None if calibration is None else inputs(upper, calibration)
-        self.upper = attach(upper, GeoAFTConfig.of(method), batch, seed=generator)
-        self._with_dropout: list[nn.Module] = []
-        if method.wraps():
-            self.upper = wrap(self.upper, method, generator)
-            if method.trains_with_dropout():
-                self._with_dropout = added_modules(self.upper)
-        self._step_seeds = torch.Generator().manual_seed(generator.initial_seed())
         self.head = head
 
     def forward(self, packed: Packed) -> Tensor:
         """The last states, before the head."""
-        states: Tensor = self.upper(**inputs(self.upper, packed)).last_hidden_state
+        states: Tensor = packed.states
         return states
 
-    def training_step(self) -> AbstractContextManager[None]:
-        """Within it the adapter's own dropout is on, with new draws that the fit's seed decides."""
-        if not self._with_dropout:
-            return nullcontext()
-        seed = int(torch.randint(2**62, (), generator=self._step_seeds))
-        return in_train_mode(self._with_dropout, seed, next(self.upper.parameters()).device)
+    @contextmanager
+    def training_step(self, with_models_dropout: bool) -> Iterator[None]:
+        yield
 
-    def settle(self, packed: Packed) -> None:
-        def visit(term: ScoreTerm, call: Call, pairs: Tensor) -> None:
-            term.settle(call.q, call.k, pairs)
-
-        visit_terms(self.upper, self.sites, inputs(self.upper, packed), visit)
+    def visit(self, packed: Packed, visit: Visit) -> None:
+        """Show each score term its queries and keys."""
 
     def describe(self, packed: Packed) -> dict[str, Tensor]:
         """A score term's identifiable numbers and `residual_ratio`, as means over its heads."""
         found = defaultdict(list)
 
-        def visit(term: ScoreTerm, call: Call, pairs: Tensor) -> None:
+        def note(term: ScoreTerm, call: Call, pairs: Tensor) -> None:
             base = pair_dot(call.q, call.k) * (call.scale or call.q.shape[-1] ** -0.5)
             ratio = centred_sd(term(call.q, call.k, pairs), pairs) / centred_sd(base, pairs)
-            for name, value in (
-                term.identifiable(call.q, call.k) | {"residual_ratio": ratio}
-            ).items():
+            numbers = term.identifiable(call.q, call.k) | {"residual_ratio": ratio}
+            for name, value in numbers.items():
                 if value.dim() == 1:
                     found[name].append(value)
 
-        visit_terms(self.upper, self.sites, inputs(self.upper, packed), visit)
+        self.visit(packed, note)
         return {name: torch.cat(values).mean(0, keepdim=True) for name, values in found.items()}
 
 
-def inputs(upper: Any, packed: Packed) -> dict[str, Any]:
-    if upper.main_input_name == "pixel_values":
-        return {"pixel_values": packed.states}
-    return {
-        "inputs_embeds": packed.states,
-        "attention_mask": packed.mask(upper.entry.is_causal) if upper.entry.packs else None,
-        "position_ids": packed.positions,
-        "owners": packed.owners,
-    }
+class AdaptedModel(HeadOnly):
+    def __init__(
+        self,
+        network: Any,
+        head: nn.Module,
+        method: Method,
+        generator: torch.Generator,
+        calibration: Packed | None,
+        top: int | None = None,
+        kind: str = "",
+    ) -> None:
+        """`network` is a backbone's top layers, or a whole model of which `top` layers adapt."""
+        super().__init__(head)
+        self.layers = network.config.num_hidden_layers if hasattr(network, "entry") else None
+        self.sites, self.output_layer = find_sites(network), [network.get_output_embeddings()]
+        chosen = range(-top, 0) if top and not method.needs_whole_model() else None
+        config = GeoAFTConfig.of(method, kind, chosen)
+        blocks = {site.block for site in choose_sites(network, self.sites, config.placement)}
+        adapted = [network.get_submodule(block) for block in sorted(blocks)]
+        self.network = network
+        if method.changes_attention():
+            batch = None if calibration is None else self.inputs(calibration)
+            attach(network, config, batch, seed=generator)
+        added: list[nn.Module] = []
+        if method.wraps():
+            if lower := sorted({site.block for site in self.sites} - blocks):
+                method = _kept_out_of(lower, method)
+            self.network = wrap(network, method, generator)
+            added = added_modules(self.network)
+        self._dropout = Dropout(adapted, self.sites, added, method.trains_with_dropout())
+
+    def forward(self, packed: Packed) -> Tensor:
+        states: Tensor = self.network(**self.inputs(packed)).last_hidden_state
+        return states[:, -packed.owners.shape[1] :]  # a learned prompt's states come first
+
+    def logits(self, inputs: dict[str, Any], wanted: Tensor) -> Tensor:
+        """(wanted tokens, vocabulary), from a whole language model, through the head."""
+
+        def pick(layer: nn.Module, given: tuple[Tensor, ...]) -> Tensor:
+            picked: Tensor = self.head(given[0][:, -wanted.shape[1] :][wanted])
+            return picked.unsqueeze(0)
+
+        with self.output_layer[0].register_forward_pre_hook(pick):
+            logits: Tensor = self.network(**inputs, use_cache=False).logits
+        return logits[0].float()
+
+    def inputs(self, packed: Packed) -> dict[str, Any]:
+        if self.layers is None:
+            return dict(packed.states)
+        if self.network.main_input_name == "pixel_values":
+            return {"pixel_values": packed.states}
+        entry = self.network.entry
+        return {
+            "inputs_embeds": packed.states,
+            "attention_mask": packed.mask(entry.is_causal) if entry.packs else None,
+            "position_ids": packed.positions,
+            "owners": packed.owners,
+        }
+
+    @contextmanager
+    def training_step(self, with_models_dropout: bool) -> Iterator[None]:
+        with self._dropout.on(with_models_dropout):
+            yield
+
+    def visit(self, packed: Packed, visit: Visit) -> None:
+        visit_terms(self.network, self.sites, self.inputs(packed), visit)
+
+
+def _kept_out_of(blocks: list[str], method: Method) -> Method:
+    if not isinstance(method, Peft):
+        raise InputError("on a whole model its `wrap` would reach every layer; give `layers: all`")
+    return method.without(blocks)

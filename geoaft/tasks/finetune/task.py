@@ -1,8 +1,8 @@
-"""A method inside a pretrained model's attention: what classification and language models share."""
+"""A method inside a pretrained model: what the tasks that fine-tune one share."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -10,38 +10,54 @@ import torch
 from pydantic import Field, WrapValidator
 from torch import Tensor, nn
 
+from geoaft.data.kinds import SplitName
+from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size, number_or
 from geoaft.methods.peft_checks import check_options
 from geoaft.methods.peft_method import Peft
+from geoaft.models.memory import refuse_unless_it_fits
 from geoaft.models.quantising import Precision
+from geoaft.tasks.caching import Tensors
 from geoaft.tasks.dataset_task import DatasetTask
+from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.wrapping import adapted_names
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem, Steps, trainable
 
-if TYPE_CHECKING:
-    from geoaft.tasks.finetune.model import AdaptedModel
+if TYPE_CHECKING:  # these load transformers, which takes seconds
+    from geoaft.tasks.finetune.model import HeadOnly
 
 _CALIBRATION_TOKENS = 1024
+_VALUES_A_TOKEN = 8
+"""The fewest that a block keeps for its backward pass, in multiples of the model's width."""
 
 
 class FineTuning(DatasetTask):
     base_rates = (0.001, 0.01)
     offers: ClassVar = {"a model's layers"}
     fits_at_once: ClassVar[int] = 1
+    can_export: ClassVar[bool] = True
 
     model: str
     layers: Annotated[Size | Literal["all"], WrapValidator(number_or("all"))] = "all"
-    """How many of the top layers are adapted. Those below run once, for all fits."""
+    """How many of the top layers are adapted."""
+    cache: bool = True
+    """Whether what lies below them runs once, for all fits. Only round-off depends on it."""
     steps: Steps = None
     training: Annotated[FineTuningRecipe, BEFORE_RECIPES] = FineTuningRecipe()
     batch_size: Size = 32
     head_lr: Annotated[float, Field(gt=0)] = 0.001
     """The head's rate beside an adapter. `base` has only the head, and searches its rate."""
+
+    @abstractmethod
+    def blank_head(self) -> nn.Module: ...
+
+    @abstractmethod
+    def feed(self, split: SplitName) -> Feed: ...
 
     @property
     def weight_precision(self) -> Precision:
@@ -56,88 +72,176 @@ class FineTuning(DatasetTask):
             raise InputError(f"this model has only {most} layers", "layers")
         return super().facts()
 
+    def layers_run(self, method: Method) -> int | None:
+        """How many top layers a method's fits run. None stands for the whole model."""
+        if not self.cache or method.needs_whole_model():
+            return None
+        return self.depth if method.wraps() or method.changes_attention() else 0
+
+    def build(
+        self,
+        method: Method,
+        head: nn.Module,
+        generator: torch.Generator,
+        calibration: Packed | None,
+        blank: bool = False,
+        kind: str = "",
+    ) -> "HeadOnly":
+        from geoaft.tasks.finetune.model import AdaptedModel, HeadOnly
+
+        if (layers := self.layers_run(method)) == 0:
+            return HeadOnly(head)
+        if layers:
+            return AdaptedModel(
+                self.backbone.upper(layers, blank), head, method, generator, calibration
+            )
+        top = None if self.layers == "all" else self.layers
+        return AdaptedModel(
+            self.backbone.whole(blank), head, method, generator, calibration, top, kind
+        )
+
+    def blank_model(self, method: Method) -> "HeadOnly":
+        return self.build(
+            method, self.blank_head(), torch.Generator(), None, not method.reads_weights()
+        )
+
     def prepare(self) -> None:
         problem: Any = self.problem([])
         problem.head()
-        self.test_split(problem)
+        for split in NAMES if self.cache else ():
+            for layers in (0, self.depth):
+                self.feed(split).below(layers)
         self.frozen_bytes()
 
     def scoring_steps(self) -> float:
         return len(self.division.test) / self.batch_size / 2
 
-    @abstractmethod
-    def blank_head(self) -> nn.Module: ...
-
-    def blank_model(self, method: Method) -> "AdaptedModel":
-        from geoaft.tasks.finetune.model import AdaptedModel
-
-        # A `wrap` may read the weights, as PiSSA does.
-        upper = self.backbone.upper(self.depth, blank=not method.wraps())
-        return AdaptedModel(upper, self.blank_head(), method, torch.Generator(), None)
-
     def check_method(self, method: Method) -> None:
         if not isinstance(method, Peft):
-            is_fixed = method.wraps() and not trainable(self.blank_model(method).upper)
-            if is_fixed and self._behaviour(method) == self._behaviour(Method()):
+            is_fixed = method.wraps() and not trainable(self.blank_model(method).network)  # type: ignore[arg-type]
+            if is_fixed and self._behaviour(method) == self._behaviour(_Inert()):
                 raise InputError("its `wrap` changes nothing here, so it would run as `base`")
         elif not method.from_lock:
-            modules = adapted_names(self.backbone.upper(self.depth, blank=True))
+            layers = self.layers_run(method)
+            network = (
+                self.backbone.upper(layers, blank=True)
+                if layers
+                else self.backbone.whole(blank=True)
+            )
             is_cut = self.depth < self.backbone.config.num_hidden_layers
-            check_options(method, modules, is_cut, self._behaviour)
+            check_options(method, adapted_names(network), is_cut, self._behaviour)
 
-    def _behaviour(self, method: Method) -> str:
-        from geoaft.tasks.finetune.dry_run import behaviour
-
-        return behaviour(self.backbone.upper(self.depth), method)
+    def check_memory(self, method: Method) -> None:
+        """A lower bound: the weights, three more copies of what trains, and one batch's states."""
+        layers, config = self.layers_run(method), self.backbone.config
+        trained = sum(parameter.numel() for parameter in trainable(self.blank_model(method)))
+        blocks = (
+            config.num_hidden_layers if method.needs_whole_model() else self.depth * (layers != 0)
+        )
+        tokens = self.batch_size * self.memoized("typical length", self._typical_length)
+        states = blocks * tokens * config.hidden_size * _VALUES_A_TOKEN
+        values = self.backbone.parameter_count + 3 * trained + states
+        refuse_unless_it_fits(4 * values, "a training step", self.device)
 
     def frozen_bytes(self) -> Tensor:
         def count() -> dict[str, Tensor]:
-            return {"bytes": torch.tensor([self.backbone.nbytes])}
+            return {
+                "bytes": torch.tensor(
+                    [self.backbone.nbytes if self.cache else self.backbone.whole_bytes]
+                )
+            }
 
-        return self.disk_cached(["bytes", self.predicts_tokens], np.arange(0), count)["bytes"]
+        if not (self.cache or self.backbone.whole_bytes):
+            self.backbone.whole()
+        return self.disk_cached(["bytes", self.predicts_tokens, self.cache], np.arange(0), count)[
+            "bytes"
+        ]
+
+    def fetch(self) -> None:
+        _ = (
+            self.backbone.image_settings
+            if hasattr(self.backbone.config, "patch_size")
+            else self.backbone.tokenizer
+        )
+        _ = self.backbone.nbytes if self.cache else self.backbone.whole()
+
+    def _typical_length(self) -> float:
+        return float(self.timing_proxy().feed("train").inputs.lengths.float().mean())
+
+    def _behaviour(self, method: Method) -> str:
+        from geoaft.tasks.finetune.dry_run import behaviour, made_up_states
+
+        if self.layers_run(method):
+            packed = made_up_states(self.backbone.config.hidden_size, self.device)
+        else:
+            packed = self.timing_proxy().feed("train").below(None).pack(torch.arange(1))
+        build: Any = partial(self.build, method, nn.Identity(), torch.Generator(), None)
+        return behaviour(build, packed)
+
+
+class _Inert(Method):
+    def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
+        return model  # type: ignore[no-any-return]
 
 
 class FineTuningProblem(Problem):
-    """One fit of the top layers, on the states that the lower ones gave."""
+    """One fit. A batch is the indices of its training examples."""
 
-    def __init__(self, task: FineTuning, streams: Sequence[Stream], train: Sequences) -> None:
-        self.task, self.streams, self.sequences = task, streams, train
+    def __init__(self, task: FineTuning, streams: Sequence[Stream], examples: int) -> None:
+        self.task, self.streams, self.examples = task, streams, examples
+        self.feed = task.feed("train")
 
     @abstractmethod
     def head(self) -> nn.Module:
         """A new head, at the start that every method shares."""
 
-    def model(self, method: Method, fit: int) -> "AdaptedModel":
-        return self.adapted(method, self.head(), self.streams[fit].generator("start"))
+    @abstractmethod
+    def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
+        """The head's tensors as they act on the model's own states, and what else a user needs."""
 
-    def adapted(
-        self, method: Method, head: nn.Module, generator: torch.Generator
-    ) -> "AdaptedModel":
-        from geoaft.tasks.finetune.model import AdaptedModel
+    def start_from(self, other: Any) -> None:
+        """Take whatever another problem of this regime fitted before training, beside the head."""
 
-        task = self.task
-        upper, head = task.backbone.upper(task.depth), head.to(task.device)
-        return AdaptedModel(upper, head, method, generator, self._sample)
+    def model(self, method: Method, fit: int, kind: str = "") -> "HeadOnly":
+        task, generator = self.task, self.streams[fit].generator("start")
+        sample = self.sample(task.layers_run(method)) if method.changes_attention() else None
+        return task.build(method, self.head().to(task.device), generator, sample, kind=kind)
 
-    def batches(self) -> Iterator[tuple[Tensor, Packed]]:
-        for (order,) in batch_orders(self.streams, len(self.sequences), self.task.batch_size):
-            yield order, self.sequences.pack(order)
+    def batches(self) -> Iterator[Tensor]:
+        return (
+            order for (order,) in batch_orders(self.streams, self.examples, self.task.batch_size)
+        )
 
     def training_loss(self, model: Any, batch: Any) -> Tensor:
-        with model.training_step():
+        with model.training_step(self.task.training.dropout):
             return self.loss(model, batch)
 
     def own_rates(self, model: Any) -> dict[nn.Module, float]:
-        return {model.head: self.task.head_lr} if trainable(model.upper) else {}
+        is_alone = len(trainable(model)) == len(trainable(model.head))
+        return {} if is_alone else {model.head: self.task.head_lr}
+
+    def checkpoint(self, model: Any) -> dict[str, Tensor]:
+        """Without the frozen weights."""
+        tensors = model.state_dict(keep_vars=True).items()
+        own = {
+            id(t): (name, t)
+            for name, t in tensors
+            if t.requires_grad or not isinstance(t, nn.Parameter)
+        }
+        return {name: tensor.detach() for name, tensor in own.values()}
 
     def settle(self, model: Any) -> None:
-        model.settle(self._sample)
+        model.visit(
+            self.sample(model.layers), lambda term, call, pairs: term.settle(call.q, call.k, pairs)
+        )
 
     def describe(self, model: Any) -> dict[str, Tensor]:
-        return dict(model.describe(self._sample)) | {FROZEN_BYTES: self.task.frozen_bytes()}
+        return dict(model.describe(self.sample(model.layers))) | {
+            FROZEN_BYTES: self.task.frozen_bytes()
+        }
 
-    @cached_property
-    def _sample(self) -> Packed:
+    def sample(self, layers: int | None) -> Packed:
         """Evenly spaced training sequences."""
-        stride = 1 + len(self.sequences.states) // _CALIBRATION_TOKENS
-        return self.sequences.pack(torch.arange(0, len(self.sequences), stride))
+        sequences: Sequences = self.feed.below(layers)
+        stride = 1 + int(sequences.lengths.sum()) // _CALIBRATION_TOKENS
+        return sequences.pack(torch.arange(0, len(sequences), stride))

@@ -1,7 +1,5 @@
-"""What a method's `wrap` adds to a backbone's top layers."""
+"""What a method's `wrap` adds to a pretrained model, or to its top layers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,17 +12,24 @@ from geoaft.methods.method import Method
 _PRETRAINED = "_is_pretrained"
 
 
-def wrap(upper: Any, method: Method, generator: torch.Generator) -> nn.Module:
-    """The wrapped model, in evaluation mode. It may rewrite `upper`'s weights."""
-    for module in upper.modules():
+def wrap(network: Any, method: Method, generator: torch.Generator) -> nn.Module:
+    """The wrapped model, in evaluation mode. It may rewrite `network`'s weights."""
+    for module in network.modules():
         vars(module)[_PRETRAINED] = True  # a mark, so that copies of the module have it too
-    unused = _embeddings(upper)
-    with as_plain_layers(upper):
-        wrapped = method.wrap(upper, generator)
+    unused, pooler = (
+        [] if method.needs_whole_model() else _embeddings(network),
+        getattr(network, "pooler", None),
+    )
+    if pooler is not None:  # no task reads it, so no method may adapt it
+        network.pooler = None
+    with as_plain_layers(network):
+        wrapped = method.wrap(network, generator)
+    if pooler is not None:
+        network.pooler = pooler
     if not isinstance(wrapped, nn.Module):
         raise InputError(f"its `wrap` must return the model; got {type(wrapped).__name__}")
     for name in unused:
-        upper.get_submodule(name).requires_grad_(False)
+        network.get_submodule(name).requires_grad_(False)
     return wrapped.eval()
 
 
@@ -32,30 +37,18 @@ def added_modules(wrapped: nn.Module) -> list[nn.Module]:
     return [module for module in wrapped.modules() if _PRETRAINED not in vars(module)]
 
 
-def adapted_names(upper: nn.Module) -> list[str]:
+def adapted_names(network: nn.Module) -> list[str]:
     """The modules that a method can change."""
-    below = tuple(f"{name}." for name in _embeddings(upper))
-    return [name for name, _ in upper.named_modules() if name and not f"{name}.".startswith(below)]
+    below = tuple(f"{name}." for name in _embeddings(network))
+    return [
+        name for name, _ in network.named_modules() if name and not f"{name}.".startswith(below)
+    ]
 
 
-@contextmanager
-def in_train_mode(modules: list[nn.Module], seed: int, device: torch.device) -> Iterator[None]:
-    """Not their children, so the pretrained layers inside an adapter stay without dropout."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)  # dropout takes no generator
-        try:
-            for module in modules:
-                module.training = True
-            yield
-        finally:
-            for module in modules:
-                module.training = False
-
-
-def _embeddings(upper: nn.Module) -> list[str]:
-    """They remain in the cut model, but their work is already in its input."""
+def _embeddings(network: nn.Module) -> list[str]:
+    """They lie below the adapted layers. In a cut model, their work is already in its input."""
     return [
         name
-        for name, module in upper.named_children()
+        for name, module in network.named_children()
         if name == "embeddings" or isinstance(module, nn.Embedding | nn.Identity)
     ]

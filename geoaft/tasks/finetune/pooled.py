@@ -1,0 +1,146 @@
+"""A linear head on a model's pooled states: what classification and regression share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from geoaft.data.kinds import SplitName
+from geoaft.errors import InputError
+from geoaft.measures import DataFacts
+from geoaft.methods.method import Method
+from geoaft.tasks.caching import Tensors
+from geoaft.tasks.compression import Compression
+from geoaft.tasks.encoder_task import PooledTask
+from geoaft.tasks.finetune.feeds import Feed
+from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
+from geoaft.tasks.linear_probe import Split
+from geoaft.tasks.streams import Stream
+
+
+class Examples(NamedTuple):
+    feed: Feed
+    truth: Tensor
+
+
+class PooledFineTuning(FineTuning, PooledTask):
+    truth_field: ClassVar[str]
+    """The data set's field that holds what is predicted."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    def facts(self) -> DataFacts:
+        if self.modality == "features":
+            raise InputError(
+                "holds numeric features, which no model reads; use `prototype` for classes, "
+                "and no `model` for targets",
+                "data",
+            )
+        facts = super().facts()
+        if self.cache:
+            self.check_states_fit()
+        return facts
+
+    def test_split(self, problem: "PooledProblem") -> Examples:
+        return self.examples("test")
+
+    def blank_head(self) -> nn.Linear:
+        return nn.utils.skip_init(nn.Linear, self.components_kept, self.outputs)  # type: ignore[no-any-return]
+
+    def feed(self, split: SplitName) -> Feed:
+        inputs = partial(self.inputs, "inputs", self.division[split])
+        return self.memoized(split, lambda: Feed(inputs, partial(self.states, split), self.device))
+
+    def examples(self, split: SplitName) -> Examples:
+        truth = getattr(self.dataset, self.truth_field)[self.division[split]]
+        return Examples(self.feed(split), torch.from_numpy(truth).to(self.device))
+
+
+class PooledProblem(FineTuningProblem):
+    """The head reads PCA coordinates, and starts as the best linear probe of the unadapted model.
+
+    From a blank head, an adapter would get the credit for merely speeding up the head's training.
+    """
+
+    task: PooledFineTuning
+
+    def __init__(self, task: PooledFineTuning, streams: Sequence[Stream]) -> None:
+        self.train, self.validation = task.examples("train"), task.examples("validation")
+        super().__init__(task, streams, len(self.train.truth))
+        self.examples_per_step = min(task.batch_size, self.examples)
+
+    @abstractmethod
+    def loss_of(self, outputs: Tensor, truth: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def metrics(self, outputs: Tensor, truth: Tensor) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def fit_probe(self, train: Split, validation: Split) -> tuple[Tensor, Tensor]:
+        """The head's first weight and bias."""
+
+    def head(self) -> nn.Linear:
+        head = self.task.blank_head()
+        head.load_state_dict({name: self._start[name] for name in ("weight", "bias")})
+        return head
+
+    def start_from(self, other: Any) -> None:
+        vars(self)["_start"] = other._start
+
+    def loss(self, model: Any, batch: Tensor) -> Tensor:
+        packed = self.feed.below(model.layers).pack(batch)
+        outputs = self._outputs(model, packed.pool(model(packed), self.task.pooling))
+        return self.loss_of(outputs, self.train.truth[batch])
+
+    def evaluate(self, model: Any, split: Examples) -> dict[str, Tensor]:
+        found = self.metrics(self._outputs(model, self.pooled(model, split.feed)), split.truth)
+        return {name: values.unsqueeze(0) for name, values in found.items()}
+
+    def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
+        """The principal components are folded in."""
+        weight = model.head.weight @ self._start["axes"].T
+        tensors = {"weight": weight, "bias": model.head.bias - weight @ self._start["mean"]}
+        size = "image_size" if self.task.modality == "images" else "max_tokens"
+        return tensors, self.task.model_dump(include={"pooling", size})
+
+    def compress(self, pooled: Tensor) -> Tensor:
+        return Compression(self._start["mean"], self._start["axes"])(pooled)
+
+    @torch.no_grad()
+    def pooled(self, model: Any, feed: Feed) -> Tensor:
+        sequences = feed.below(model.layers)
+        pooled = torch.empty(len(sequences), self.task.width, device=self.task.device)
+        for chosen, packed in sequences.chunks():
+            pooled[chosen] = packed.pool(model(packed), self.task.pooling)
+        return pooled
+
+    def _outputs(self, model: Any, pooled: Tensor) -> Tensor:
+        with torch.autocast(pooled.device.type, enabled=False):
+            outputs: Tensor = model.head(self.compress(pooled.float()))
+        return outputs
+
+    @cached_property
+    def _start(self) -> Tensors:
+        task = self.task
+        choices = task.model_dump(
+            include={"cache", "image_size", "pooling", "latent_dim", "two_level"}
+        )
+        what = ["head", task.truth_field, choices, task.division.validation.tolist()]
+        found = task.disk_cached(what, task.division.train, self._fit_start)
+        return {name: tensor.to(task.device) for name, tensor in found.items()}
+
+    def _fit_start(self) -> Tensors:
+        unadapted = self.task.build(Method(), nn.Identity(), torch.Generator(), None)
+        splits = (self.train, self.validation)
+        pooled = [self.pooled(unadapted, split.feed) for split in splits]
+        fitted = Compression.fit(pooled[0].double(), self.task.latent_dim)
+        compress = Compression(fitted.mean.float(), fitted.axes.float())
+        train, validation = ((compress(x), s.truth) for x, s in zip(pooled, splits, strict=True))
+        weight, bias = self.fit_probe(train, validation)
+        found = compress._asdict() | {"weight": weight, "bias": bias}
+        return {name: tensor.cpu() for name, tensor in found.items()}
