@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, mod
 from geoaft.errors import InputError, unknown
 from geoaft.registry import Component
 
+_TRUTHS = (bool, bool | None)
 _PLAIN_WORDS = {
     "missing": "this key is required; add it",
     "dict_type": "expected indented `key: value` lines",
@@ -70,7 +71,7 @@ class Options(BaseModel):
                 field = cls.model_fields.get(key)
                 if field is None and cls.model_config["extra"] == "forbid":
                     raise InputError(unknown("key", key, cls.model_fields), key)
-                if field and isinstance(value, bool) and field.annotation is not bool:
+                if field and isinstance(value, bool) and field.annotation not in _TRUTHS:
                     raise InputError("true and false are not values of this key", key)
         return values
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import torch
 import transformers as hf
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -68,8 +69,14 @@ def method(kind="geoaft", **options):
     return registry.load("method", kind).parse(options)
 
 
+def pooled(model, feed, pooling="mean"):
+    sequences = feed.below(model.layers)
+    packed = sequences.pack(torch.arange(len(sequences)))
+    return packed.pool(model(packed), pooling)
+
+
 def fit(task, method, seed=0):
     """One fit, trained."""
-    fits = Fits(task.problem([Stream("regime", seed)]), [method], task.steps)
+    fits = Fits(task.problem([Stream("regime", seed)]), [method], task.total_steps, task.training, seed)
     fits.train()
     return fits

@@ -42,12 +42,12 @@ def test_texts_through_the_top_layer_equal_the_whole_model(saved, model_type, pa
     texts.facts()
     problem = texts.problem([Stream("regime", 0)])
     model = opened(problem, method(lora_rank=1))
-    assert model.upper.entry.packs == packs
+    assert model.network.entry.packs == packs
     whole = whole_with_the_same_adapter(hf.AutoModel, home / "model", model, 1, lora_rank=1)
     tokenizer = hf.AutoTokenizer.from_pretrained(home / "model")
     rows = texts.dataset.inputs[texts.division.validation].tolist()
     expected = [whole(**tokenizer(row, return_tensors="pt"))[0][0].mean(0) for row in rows]
-    tiny.assert_same(pooled(model, problem.validation.sequences), torch.stack(expected))
+    tiny.assert_same(pooled(model, problem.validation.feed), torch.stack(expected))
     gates = [p for name, p in fit(texts, method()).model.named_parameters() if "gate" in name[-4:]]
     assert gates and all(gate.all() for gate in gates)
 

@@ -55,7 +55,7 @@ def texts(home, **options):
 
 
 def outputs(model, problem):
-    packed = problem.validation.sequences.pack(torch.arange(6))
+    packed = problem.validation.feed.pack(torch.arange(6))
     with torch.no_grad():
         return packed.pool(model(packed), "first")
 
@@ -84,7 +84,7 @@ def test_a_trained_adapter_computes_what_peft_does_on_the_whole_model(home, kind
     rows = regime.dataset.inputs[regime.division.validation[:6]].tolist()
     batch = hf.AutoTokenizer.from_pretrained(home / "bert")(rows, padding=True, return_tensors="pt")
     untrained, found = whole(**batch)[0][:, 0], outputs(fits.model, fits.problem)
-    for name, parameter in fits.model.upper.named_parameters():
+    for name, parameter in fits.model.network.named_parameters():
         if parameter.requires_grad:
             whole.get_parameter(name).data.copy_(parameter)
     tiny.assert_same(found, whole(**batch)[0][:, 0])

@@ -26,7 +26,7 @@ from geoaft.training.cell import Fit, Trainer
 from geoaft.training.pilot import job_seconds
 from tests.models import tiny
 from tests.projects import small_study
-from tests.tasks.own import ARTICLES, DECODERS, ENCODERS, IMAGES, TEXTS, fit, method, task
+from tests.tasks.own import ARTICLES, DECODERS, ENCODERS, IMAGES, TEXTS, fit, method, pooled, task
 
 
 def opened(problem, chosen):
@@ -39,11 +39,6 @@ def whole_with_the_same_adapter(auto, folder, model, layers, **options):
     for theirs, ours in zip(adapters(whole), adapters(model), strict=True):
         theirs.load_state_dict(ours.state_dict())
     return whole
-
-
-def pooled(model, sequences, pooling="mean"):
-    packed = sequences.pack(torch.arange(len(sequences)))
-    return packed.pool(model(packed), pooling)
 
 
 @pytest.mark.parametrize("layers", [1, 2])
@@ -59,7 +54,7 @@ def test_packed_texts_through_the_top_layers_equal_the_whole_model(home, name, l
         whole(**tokenizer(*row, truncation=True, max_length=16, return_tensors="pt"))[0][0]
         for row in texts.dataset.inputs.reshape(120, -1)[texts.division.validation].tolist()
     ]
-    sequences = problem.validation.sequences
+    sequences = problem.validation.feed
     tiny.assert_same(pooled(model, sequences), torch.stack([each.mean(0) for each in states]))
     tiny.assert_same(pooled(model, sequences, "first"), torch.stack([each[0] for each in states]))
 
@@ -73,7 +68,7 @@ def test_images_through_the_top_layer_equal_the_whole_model_and_its_processor(ho
     processor = hf.ViTImageProcessorPil.from_pretrained(home / name, size=8, resample=3)
     pixels = processor(list(images.dataset.inputs[images.division.validation]), return_tensors="pt")
     expected = whole(**pixels, **({} if name == "dinov2" else {"interpolate_pos_encoding": True}))
-    tiny.assert_same(pooled(model, problem.validation.sequences), expected[0].mean(1))
+    tiny.assert_same(pooled(model, problem.validation.feed), expected[0].mean(1))
 
 
 @pytest.mark.parametrize("name", DECODERS)
@@ -99,7 +94,7 @@ def test_windows_predict_each_token_of_an_article_once_but_the_first(home):
     texts = articles.dataset.texts[articles.division.validation]
     expected = [int(word[1:]) for text in texts for word in text.split()[1:10]]
     assert windows.targets.tolist() == expected
-    assert windows.sequences.lengths.max() == 4
+    assert windows.feed.inputs.lengths.max() == 4
 
 
 def test_our_lora_has_pefts_outputs_and_gradients_from_the_same_weights(home):
@@ -110,12 +105,12 @@ def test_our_lora_has_pefts_outputs_and_gradients_from_the_same_weights(home):
         r=3, lora_alpha=3, target_modules=["query", "key"], layers_to_transform=1
     )
     theirs = peft.get_peft_model(hf.AutoModel.from_pretrained(home / "bert"), config).eval()
-    pairs = list(zip(trainable(theirs), trainable(model.upper), strict=True))
+    pairs = list(zip(trainable(theirs), trainable(model.network), strict=True))
     for their, our in pairs:
         their.data = our.detach()[0].clone()
     rows = texts.dataset.inputs[texts.division.validation].tolist()
     batch = hf.AutoTokenizer.from_pretrained(home / "bert")(rows, padding=True, return_tensors="pt")
-    found, expected = pooled(model, problem.validation.sequences, "first"), theirs(**batch)[0][:, 0]
+    found, expected = pooled(model, problem.validation.feed, "first"), theirs(**batch)[0][:, 0]
     tiny.assert_same(found, expected)
     weights = torch.randn_like(found)
     ((found + expected) * weights).sum().backward()
@@ -187,7 +182,7 @@ def test_lower_precisions_move_the_states_more_and_count_their_real_bytes(home):
     for precision in ("fp32", "bf16", "int8", "int4"):
         texts = task(home, "classification", data=TEXTS, model="bert", precision=precision)
         problem = texts.problem([Stream("regime", 0)])
-        states[precision] = pooled(problem.model(method("base"), 0), problem.validation.sequences)
+        states[precision] = pooled(problem.model(method("base"), 0), problem.validation.feed)
         sizes[precision] = texts.frozen_bytes().item()
     errors = [(each - states["fp32"]).norm() for each in states.values()]
     assert errors[0] < errors[1] < errors[2] < errors[3]
@@ -203,7 +198,7 @@ def test_lower_precisions_move_the_states_more_and_count_their_real_bytes(home):
     [
         ("classification", {"model": "./nowhere"}, "model: .*nowhere holds no config.json"),
         ("classification", {"model": "vit"}, "model: cannot read text"),
-        ("classification", {"model": "t5"}, "an encoder or a decoder, not both"),
+        ("classification", {"model": "t5"}, "only `generation` takes"),
         ("classification", {"layers": 3}, "layers: this model has only 2 layers"),
         ("classification", {"max_tokens": 33}, "max_tokens: this model reads at most 32"),
         ("classification", {"latent_dim": 33}, "latent_dim: texts.csv has only 32"),
