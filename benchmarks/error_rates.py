@@ -1,6 +1,6 @@
 """How often gates err when the truth lies exactly on the margin, through the real gate code.
 
-    python -m benchmarks.error_rates [--runs 20000] [--only-contrasts]
+    python -m benchmarks.error_rates [--runs 20000] [--only gates|contrasts|metrics]
 
 The test suite runs the same scenarios with fewer runs.
 """
@@ -18,6 +18,7 @@ from geoaft.gates import amendments, map_rule
 from geoaft.gates.comparison import Comparison, contrast
 from geoaft.gates.decisions import Claim, decide
 from geoaft.gates.statistics import paired
+from geoaft.metrics.jackknife import Truth
 from geoaft.protocol.lock import Judged
 
 ALPHA, MARGIN = 0.05, 0.02
@@ -171,8 +172,8 @@ def contrast_errors(scenario, runs, seed=0):
     return _shares("regime_contrast", (each.difference for each in found))
 
 
-def _shares(kind, differences):
-    found = np.array([verdicts([Claim(kind, MARGIN, [each])])[0] for each in differences])
+def _shares(kind, differences, margin=MARGIN):
+    found = np.array([verdicts([Claim(kind, margin, [each])])[0] for each in differences])
     return (found == "passed").mean(), (found == "failed").mean()
 
 
@@ -241,6 +242,32 @@ def added_seeds_errors(runs, seed=0):
     return np.mean(passes, 0)
 
 
+AGGREGATED = ("spearman", "macro_f1", "mcc")
+
+
+def aggregated_errors(metric, runs, seed=0, seeds=5, examples=300):
+    """As `gate_errors`, through the jackknife. Two methods are equally good, and the margin is 0.
+
+    Each has its own error on each example, its own luck with each seed, and noise.
+    """
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(runs):
+        if metric == "spearman":
+            signal = targets = rng.normal(size=(examples, 1))
+        else:
+            targets = rng.choice(4, examples, p=[0.5, 0.25, 0.15, 0.1])
+            signal = 2 * np.eye(4)[targets]
+        truth, sides = Truth(targets.ravel().astype(float), np.arange(examples)), []
+        for _ in range(2):
+            luck = np.exp(rng.normal(0, 0.1, (seeds, 1, 1)))
+            errors = rng.normal(0, 0.7, signal.shape) + rng.normal(0, 0.5, (seeds, *signal.shape))
+            outputs = signal + luck * errors
+            predictions = outputs[..., 0] if metric == "spearman" else outputs.argmax(-1)
+            sides.append(np.array([truth.pseudo_values(metric, 1.0 * p) for p in predictions]))
+        found.append(paired(sides[0] - sides[1]))
+    return _shares("superiority", found, margin=0)
+
+
 def ceiling(runs):
     """Alpha, plus three standard errors of the simulation."""
     return ALPHA + 3 * (ALPHA * (1 - ALPHA) / runs) ** 0.5
@@ -276,6 +303,16 @@ def print_contrasts(runs):
     return promised
 
 
+def print_aggregated(runs):
+    promised = []
+    print_header("Metric", "Seeds", "Superiority")
+    for number, metric in enumerate(AGGREGATED):
+        rates = aggregated_errors(metric, runs, number)
+        print_row(metric, 5, _percent(rates))
+        promised += rates
+    return promised
+
+
 def _percent(rates):
     return " / ".join(f"{100 * rate:.1f}" for rate in rates)
 
@@ -283,14 +320,19 @@ def _percent(rates):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20_000)
-    parser.add_argument("--only-contrasts", action="store_true")
+    tables = {"gates": print_gates, "contrasts": print_contrasts, "metrics": print_aggregated}
+    parser.add_argument("--only", choices=tables)
     arguments = parser.parse_args()
     runs = arguments.runs
     gc.freeze()  # statsmodels collects garbage on every Holm correction
     print(
         f"{runs:,} runs each; false passes / false fails, in percent; ceiling {ceiling(runs):.2%}"
     )
-    promised = ([] if arguments.only_contrasts else print_gates(runs)) + print_contrasts(runs)
+    promised = [
+        rate
+        for name in ([arguments.only] if arguments.only else tables)
+        for rate in tables[name](runs)
+    ]
     sys.exit(0 if max(promised) <= ceiling(runs) else "an error rate is above alpha")
 
 

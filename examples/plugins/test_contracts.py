@@ -22,6 +22,11 @@ class TestNearestKey(testing.TaskContract):
     cases = ({"task": "nearest_key", "width": 3},)
 
 
+class TestSharedKeys(testing.TaskContract):
+    plugins = (HERE / "shared_keys.py",)
+    cases = ({"task": "shared_keys"},)
+
+
 class TestWine(testing.DataSetContract):
     plugins = (HERE / "wine.py",)
     cases = ({"data": "wine"},)

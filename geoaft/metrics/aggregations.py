@@ -59,7 +59,7 @@ AGGREGATIONS: dict[str, Aggregation] = {
 
 
 def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 1e-12)
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
 
 
 def _totals(codes: NDArray[np.intp], weights: Array, size: int) -> Array:

@@ -18,7 +18,7 @@ from geoaft.store import layout
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import read_record
 from geoaft.training.cell import Trainer
-from geoaft.training.optimisers import StackedAdam
+from geoaft.training.optimisers import StackedAdamW
 from geoaft.workflow.auditing import Replay, audit_all, audit_folder
 from geoaft.workflow.publishing import publish
 from tests.projects import TOY, cell_records, small_study
@@ -122,10 +122,10 @@ def test_a_fit_that_amplifies_round_off_is_called_unclear_and_an_edit_is_still_c
     methods = {"chaotic": chaotic, "lora": {"kind": "lora", "rank": 1}}
     study = small_study(methods=methods, search={"trials": 1}, gates={}, map=None)
     project.freeze(study | {"regimes": {"toy": TOY | {"steps": 200}}})
-    start = StackedAdam.__init__
+    start = StackedAdamW.__init__
     with monkeypatch.context() as patch:
         patch.setattr(
-            StackedAdam, "__init__", lambda s, m, r, n: start(s, m, r.nextafter(2 * r), n)
+            StackedAdamW, "__init__", lambda s, m, r, n: start(s, m, r.nextafter(2 * r), n)
         )
         patch.setattr("geoaft.workflow.storing.study_code", lambda _: "other")
         project.run_in_process()
@@ -264,7 +264,9 @@ def test_the_command_prints_a_table_or_json_exits_by_soundness_and_loads_no_torc
 
 def test_publish_copies_sound_results_and_refuses_others(finished):
     (published,) = publish([])
-    assert sorted(path.name for path in published.iterdir()) == sorted(layout.EVIDENCE)
+    assert sorted(path.name for path in published.iterdir()) == sorted(
+        (*layout.EVIDENCE, layout.CURVES)
+    )
     kept = (published / layout.METRICS).read_bytes()
     edit_in_place(finished.folder / layout.METRICS, nudge)
     with pytest.raises(InputError, match="the audit fails"):

@@ -101,7 +101,7 @@ def test_the_report_says_where_a_study_came_from_and_whether_it_reproduced(finis
     write_report(finished.root)
     assert "computed only once" in finished.report.read_text()
     assert "verdicts agree" not in finished.report.read_text()
-    for count, outcome in ((1, "only in part: 5 cells"), (6, "reproduced: 5 of 5")):
+    for count, outcome in ((1, "only in part: 5 jobs"), (6, "reproduced: 5 of 5")):
         for path in open_study("small").records()[:count]:
             path.unlink()
         finished.run_in_process()

@@ -77,6 +77,8 @@ def pooled(model, feed, pooling="mean"):
 
 def fit(task, method, seed=0):
     """One fit, trained."""
-    fits = Fits(task.problem([Stream("regime", seed)]), [method], task.total_steps, task.training, seed)
+    fits = Fits(
+        task.problem([Stream("regime", seed)]), [method], task.total_steps, task.training, seed
+    )
     fits.train()
     return fits

@@ -86,17 +86,19 @@ def test_a_run_is_repeatable_incremental_auditable_and_recomputed(finished, expe
 def test_only_cells_whose_slice_or_code_changed_are_trained_again(finished):
     package = finished.own_code()
 
-    def after_editing(*names):
+    def after_editing(*names, added="EDITED = True"):
         originals = {package / name: (package / name).read_text() for name in names}
         for path, text in originals.items():
-            path.write_text(f"{text}\nEDITED = True\n")
+            path.write_text(f"{text}\n{added}\n")
         cells = trained(finished.snakemake("--dry-run"))
         for path, text in originals.items():
             path.write_text(text)
         return cells
 
     unused = ("geometry/lp.py", "methods/pair_mlp.py", "registry.py", "gates/statistics.py")
+    unused += ("protocol/schema.py", "kernels/cuda_tiles.py", "data/files/tables.py")
     assert after_editing(*unused, "report/templates/index.html") == set()
+    assert after_editing("training/loop.py", added='# A comment.\n"""A docstring."""') == set()
     # The toy regime's teacher has this family too.
     assert after_editing("geometry/squared_l2.py") == {
         "digits-geometry",

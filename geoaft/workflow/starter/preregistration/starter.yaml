@@ -5,8 +5,8 @@ study: starter # names the folder under results/
 question: When scores hold an L1 distance, does a learned Lp geometry recover more of it than LoRA?
 
 seeds:
-  search: [100, 101] # choose hyperparameters, on validation data only
-  final: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # retrain the choice, and score the test split once
+  search: [100, 101] # for `geoaft pilot`, on validation data only
+  final: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # each tries every trial, and tests only its best
 
 search:
   trials: 3 # every method's grid has this many points
