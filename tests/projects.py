@@ -4,8 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import yaml
@@ -86,6 +88,8 @@ def assert_same_bits(found, expected):
 @dataclass
 class Project:
     root: Path
+    draws_figures: bool = False
+    """They take most of a report's time, so only the tests that concern them have them drawn."""
 
     @property
     def file(self):
@@ -145,14 +149,19 @@ class Project:
     def collect(self):
         collect(open_study("small"))
         write_verdicts(self.folder)
-        write_report(self.root)
+        self.render()
+
+    def render(self):
+        blank = patch("geoaft.report.figures.catalogue.draw", return_value={"svg": b""})
+        with nullcontext() if self.draws_figures else blank:
+            write_report(self.root)
 
     def forge(self, edit):
         """Edit the rows, then mend every hash and derived file, as a careful forger would."""
         store = read_store(self.folder / "metrics.parquet")
         write_store(self.folder / "metrics.parquet", edit(store.rows), store.provenance)
         write_verdicts(self.folder)
-        write_report(self.root)
+        self.render()
 
     def own_code(self):
         """Give the folder a copy of the package to edit. Its commands then use that copy."""

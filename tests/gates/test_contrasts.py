@@ -149,7 +149,7 @@ def test_a_pilot_forecasts_the_difference_of_differences():
         (WEAK, "geometry"): [0.7, 0.9],
         (WEAK, "lora"): [0.5, 0.7],
     }
-    piloted = {pair: Piloted(0, {"recovery": values}) for pair, values in scores.items()}
+    piloted = {pair: Piloted(0, {"recovery": values}, None) for pair, values in scores.items()}
     plan = resolve(swept(near=claim(metric=None), far=claim(metric=None, margin=0.4)))
     found = forecast(plan, piloted)
     assert found["near", STRONG].estimate == pytest.approx(0.295)

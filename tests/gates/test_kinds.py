@@ -49,6 +49,7 @@ def test_kinds_come_from_the_store_and_follow_it(project):
         return {k.against: k.kind for k in kinds_of_change(results.lock.current, results.store)}
 
     project.freeze(kinds_study())
+    project.draws_figures = True
     project.run_in_process()
     assert "unused" not in set(project.results().store.rows["method"])
     assert not any(finding.problems for finding in audit_all([], Replay(3)))

@@ -44,6 +44,7 @@ def test_removing_the_comparator_that_won_changes_no_count_and_publishing_keeps_
     publish([])
     seen = (PUBLISHED / layout.METRICS).read_bytes()
 
+    finished.draws_figures = True
     del study["methods"]["geometry"]
     study["gates"]["all"]["comparators"] = study["map"]["comparators"] = ["base"]
     assert rerun(finished, study) == {"all": ["failed", "passed"]}
@@ -104,7 +105,7 @@ def test_an_amendment_before_any_test_score_changes_the_protocol_outright(finish
 
 def test_renaming_a_gate_registers_nothing_and_changing_it_back_hides_nothing(finished):
     study = small_study()
-    study["gates"]["renamed"] = gate()
+    study["gates"]["renamed"], finished.draws_figures = gate(), True
     del study["gates"]["loses"], study["gates"]["real"], study["regimes"]["digits"]
     assert rerun(finished, study) == {
         "loses": ["failed", "withdrawn"],
@@ -118,6 +119,7 @@ def test_renaming_a_gate_registers_nothing_and_changing_it_back_hides_nothing(fi
 
 def test_a_map_that_gains_a_comparator_or_a_regime_keeps_its_registered_rows(finished):
     study = small_study()
+    finished.draws_figures = True
     study["map"]["comparators"].append("base")
     study["regimes"]["more"] = study["regimes"]["toy"] | {"steps": 2}
     rerun(finished, study)

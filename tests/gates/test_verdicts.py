@@ -67,6 +67,7 @@ def test_a_missing_cell_makes_its_gates_incomplete_and_still_counted(finished):
 
 
 def test_a_study_with_no_results_at_all_still_has_a_report(finished):
+    finished.draws_figures = True
     for path in open_study("small").records():
         path.unlink()
     finished.collect()
