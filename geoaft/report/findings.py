@@ -60,6 +60,9 @@ def findings(studies: Sequence[Study], found: RegimeMap) -> list[Statement]:
 def _of_map(group: Judged, subject: str, synthetic: bool) -> Iterator[Statement]:
     lead = f"{subject} beats every comparator in {_share(group, PAYS)}{_where(group, PAYS)}."
     rest = [_counted(group, _ROWS), _strongest(group)]
+    if len(group) == 1 and (verdict := group[0][1].verdict) != PAYS:
+        outcome = "does not beat" if verdict == DOES_NOT_PAY else "is not shown to beat"
+        lead, rest = f"{subject} {outcome} every comparator in the one regime.", rest[1:]
     lora, base = _under(group, LORA), _under(group, UNADAPTED)
     if synthetic and lora:
         rest.append(f"It beats LoRA in {_share(lora)} where both ran.")

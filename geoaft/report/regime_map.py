@@ -28,10 +28,10 @@ from geoaft.report.summaries import Row, Study, text_of
 IDLE, UNJUDGED = "neither learned", "no registered verdict"
 MARKS = {
     METHOD_BETTER: "▲",
-    NO_WORSE: "≥",
+    NO_WORSE: "△",
     EQUIVALENT: "=",
     IDLE: "∅",
-    NO_BETTER: "≤",
+    NO_BETTER: "▽",
     COMPARATOR_BETTER: "▼",
     INCONCLUSIVE: "?",
     EXPLORATORY: "",

@@ -58,7 +58,7 @@ def test_text_table_and_figure_follow_one_stored_value(study, tmp_path):
     one = "method == 'lora' and split == 'test' and seed == 0 and example == 0"
     edit(study, lambda rows: rows.assign(value=rows["value"] + 50 * rows.eval(one).fillna(False)))
     write_report(tmp_path)
-    assert "beats every comparator in none of 1 regime" in words(tmp_path)
+    assert "not shown to beat every comparator in the one regime" in words(tmp_path)
     assert "80.00 60.00 90.00" in words(tmp_path)
     assert float(rows_of(tmp_path, "mine/scores")[0]["lora"]) == pytest.approx(90)
     assert "$-$10.00" in (tmp_path / "reports/tables/mine/gates.tex").read_text()

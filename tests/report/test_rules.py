@@ -33,8 +33,8 @@ def test_a_row_gives_its_verdict_with_the_strongest_comparator_and_findings_coun
     assert {line.regime: (line.overall.text, line.tiles[1].text) for line in found.lines} == {
         "wins": ("yes +10.0", "▲ +10.0*"),
         "ties": ("no +0.0", "= +0.0"),
-        "unclear": ("open +2.0", "≥ +2.0*"),
-        "behind": ("no −2.0", "≤ −2.0*"),
+        "unclear": ("open +2.0", "△ +2.0*"),
+        "behind": ("no −2.0", "▽ −2.0*"),
         "loses": ("no −10.0", "▼ −10.0*"),
         "absent": ("open +30.0", ""),
     }
