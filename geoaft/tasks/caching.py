@@ -20,8 +20,14 @@ def cached(folder: Path, key: object, compute: Callable[[], Tensors]) -> Tensors
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
-                tensors = compute()
-                with files.replacing(path) as file:
-                    torch.save(tensors, file)
+                save(path, compute())
     found: Tensors = torch.load(path, mmap=True, weights_only=True)
     return found
+
+
+def save(path: Path, value: object) -> None:
+    with files.replacing(path) as file:
+        try:
+            torch.save(value, file)
+        except RuntimeError as error:  # how torch reports a full disk
+            raise OSError(f"{path} could not be written; is the disk full?") from error

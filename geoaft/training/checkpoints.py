@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from geoaft import files
+from geoaft.tasks.caching import save
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,7 @@ class Checkpoints:
 
     def save(self, name: str, state: object) -> None:
         if self.folder is not None:
-            with files.replacing(self.folder / f"{name}.pt") as file:
-                torch.save(state, file)
+            save(self.folder / f"{name}.pt", state)
 
     def clear(self) -> None:
         if self.folder is not None:

@@ -15,6 +15,7 @@ from geoaft.protocol.schema import BASE
 from geoaft.run_context import Device, RunContext
 from geoaft.store import layout
 from geoaft.store.record import STEPS, read_record, write_record
+from geoaft.tasks.caching import save
 from geoaft.training.cell import Trainer
 from geoaft.training.checkpoints import Checkpoints
 from geoaft.training.environment import this_environment
@@ -42,8 +43,7 @@ def train_job(study: FrozenStudy, record: Path, device: Device = "cpu") -> None:
         measurements = trainer.run(trial=read_record(search).trial if search else None)
         if trainer.task.can_export:
             for fit, weights in trainer.weights.items():
-                with files.replacing(weights_file(record, fit.seed)) as file:
-                    torch.save(weights, file)
+                save(weights_file(record, fit.seed), weights)
         write_record(record, this_environment(device), measurements, trainer.curves)
         trainer.checkpoints.clear()
 

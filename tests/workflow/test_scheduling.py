@@ -7,7 +7,6 @@ from snakemake.iocontainers import Wildcards
 
 from geoaft.workflow import gpus
 from geoaft.workflow.snakefile import Run
-from tests.projects import cell_records
 
 FROZEN, ADAPTED = {"model": "some/model"}, {"model": "some/model", "layers": 2}
 
@@ -24,9 +23,10 @@ def run_with(options, **config):
 
 def wildcards(run, job, regime="digits"):
     study = run.study("small")
+    record = next(iter(study.jobs_of(regime, "lora")))
     names = {
         "prepare": {"regime": study.preparations["digits"].name},
-        "cell": {"cell": cell_records()[regime, "lora"].stem},
+        "cell": {"cell": record.stem},
     }
     return Wildcards(fromdict={"study": "small"} | names.get(job, {}))
 
