@@ -115,7 +115,7 @@ class Backbone:
                 model = self.auto.from_config(deepcopy(self.config), trust_remote_code=False)
         else:
             model = self._pretrained()
-            self.whole_bytes = round_weights(model.base_model, self.precision)
+            self.whole_bytes = round_weights(model, self.precision)
             model.to(self.device)
         return model.eval().requires_grad_(False)
 

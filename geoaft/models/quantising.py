@@ -1,6 +1,6 @@
 """Lower precisions, emulated: values are rounded as stored, and arithmetic stays in float32."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,14 +32,23 @@ def store(tensor: Tensor, precision: Precision) -> Stored:
     return Stored(layer.weight.dequantize().float(), _held_bytes(layer.weight))
 
 
-def round_weights(model: nn.Module, precision: Precision) -> int:
-    """Round a model in place, and count its bytes. Beside integer matrices, the rest is bf16."""
-    matrices = {id(module.weight) for module in model.modules() if isinstance(module, nn.Linear)}
+def round_weights(model: Any, precision: Precision) -> int:
+    """Round a model in place, and count its bytes. Beside integer matrices, the rest is bf16.
+
+    The output layer counts as an embedding, and the pooler, which no task reads, is left out.
+    """
+    output = model.get_output_embeddings()
+    layers = [module for module in model.modules() if module is not output]
+    transposed = {m.weight for m in layers if type(m).__name__ == "Conv1D"}
+    matrices = transposed | {m.weight for m in layers if isinstance(m, nn.Linear)}
     others: Precision = "fp32" if precision == "fp32" else "bf16"
     total = 0
-    for parameter in model.parameters():
-        stored = store(parameter.data, precision if id(parameter) in matrices else others)
-        parameter.data, total = stored.values, total + stored.nbytes
+    for name, parameter in model.named_parameters():
+        if not name.startswith("pooler."):
+            values = parameter.data.T if parameter in transposed else parameter.data
+            values, nbytes = store(values, precision if parameter in matrices else others)
+            parameter.data = values.T.contiguous() if parameter in transposed else values
+            total += nbytes
     return total
 
 
