@@ -1,7 +1,6 @@
 """`peft`: a method of the PEFT library, by its configuration alone."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import Field, fields
 from typing import Annotated, Any, Self
@@ -70,26 +69,13 @@ class Peft(Method):
 
         return issubclass(_config_class(self.peft_type), PromptLearningConfig)
 
-    def without(self, blocks: Sequence[str]) -> Self:
-        """The same method, kept out of these blocks of a whole model."""
-        if "exclude_modules" not in config_fields(self.peft_type) or self.options.get(
-            "exclude_modules"
-        ):
-            raise InputError(
-                "on a whole model it cannot be kept to the top layers; give `layers: all`"
-            )
-        pattern = "|".join(rf"{re.escape(block)}\..*" for block in blocks)
-        return self.model_copy(update={"exclude_modules": pattern})
-
     def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
         """A prompt lives in the PeftModel. Other types change the model, which runs faster bare."""
         from peft import get_peft_model
 
         options = deepcopy(self.options)
         if self.needs_whole_model():
-            options["task_type"] = _task_type(model)
-            if options.get("prompt_tuning_init") == "TEXT":
-                options.setdefault("tokenizer_name_or_path", model.name_or_path)
+            options = self._prompt_defaults(model) | options
         with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
             torch.manual_seed(generator.initial_seed())  # PEFT draws from the global generator
             try:
@@ -98,6 +84,15 @@ class Peft(Method):
                 raise InputError(f"PEFT refuses these options: {error}") from None
         vars(model)[PEFT_MODEL] = wrapped
         return wrapped if self.needs_whole_model() else model
+
+    def _prompt_defaults(self, model: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {"task_type": _task_type(model)}
+        if self.peft_type.upper() != "PREFIX_TUNING":
+            # PEFT would also make a prompt for the decoder, and never read it.
+            found["num_transformer_submodules"] = 1
+        if self.options.get("prompt_tuning_init") == "TEXT":
+            found["tokenizer_name_or_path"] = model.name_or_path
+        return found
 
 
 def _task_type(model: Any) -> str:

@@ -89,7 +89,7 @@ class Task(Options):
     offers: ClassVar[Collection[Part]] = ()
     fits_at_once: ClassVar[int] = 32
     can_export: ClassVar[bool] = False
-    """Whether its problem has `export`, and so a run keeps each final fit's weights."""
+    """Whether a run keeps each final fit's weights, for `geoaft export`."""
     default_epochs: ClassVar[int] = 4
     """For a regime with neither `steps` nor `training.epochs`."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from geoaft.data.duplicates import identities
+from geoaft.data.kinds import Judged, Taxonomy, WithInputs
 from geoaft.data.own import OwnData
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
@@ -32,13 +33,21 @@ def _columns(task: DatasetTask) -> list[str]:
 
 
 def _cut_texts(task: DatasetTask) -> Iterator[str]:
-    modality = getattr(task.dataset, "modality", None)
-    if task.model is None or modality not in ("texts", "text pairs"):
-        return
-    texts = task.dataset.inputs[np.concatenate([task.division[name] for name in NAMES])]
-    tokens = task.backbone.tokenizer(*texts.reshape(len(texts), -1).T.tolist(), verbose=False)
-    cut = sum(len(ids) > task.max_tokens for ids in tokens.input_ids)
-    yield f"`max_tokens: {task.max_tokens}` cuts {cut:,} of the {len(texts):,} {modality}."
+    """Articles are read in windows, and a prompt that is too long is refused."""
+    data, rows = task.dataset, np.concatenate([task.division[name] for name in NAMES])
+    match data:
+        case WithInputs(modality="texts" | "text pairs"):
+            texts, name = data.inputs[rows], str(data.modality)
+        case Judged():
+            texts, name = np.r_[data.queries[rows], data.documents], "queries and documents"
+        case Taxonomy():
+            texts, name = np.r_[data.leaves[rows], data.inner], "names"
+        case _:
+            return
+    if task.model is not None:
+        tokens = task.backbone.tokenizer(*texts.reshape(len(texts), -1).T.tolist(), verbose=False)
+        cut = sum(len(ids) > task.max_tokens for ids in tokens.input_ids)
+        yield f"`max_tokens: {task.max_tokens}` cuts {cut:,} of the {len(texts):,} {name}."
 
 
 def _copies(task: DatasetTask) -> Iterator[str]:

@@ -84,7 +84,7 @@ def test_a_wrap_is_counted_without_the_embeddings_that_cannot_train(regime):
     assert (
         texts.trainable_parameters(Biases()) == texts.trainable_parameters(method("base")) + biases
     )
-    trained = fit(texts, Biases()).model.upper
+    trained = fit(texts, Biases()).model.network
     assert sum(p.numel() for p in trained.parameters() if p.requires_grad) == biases
 
 

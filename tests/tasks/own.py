@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 import transformers as hf
 from PIL import Image
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors
 
 from geoaft import registry
 from geoaft.run_context import RunContext
@@ -22,6 +22,14 @@ ARTICLES = {"path": "texts.csv", "text": "text"}
 JUDGED = {"path": "texts.csv", "query": "text", "document": "other"}
 TAXONOMY = {"path": "tree.csv", "child": "below", "parent": "above"}
 IMAGES = {"path": "images"}
+GRADED = {"path": "graded.csv", "text": "text", "label": "score"}
+PROMPTS = {"path": "prompts.csv", "prompt": "question", "response": "answer"}
+END = 1
+CHAT = (
+    "{% for turn in messages %}{{ 'w48' if turn.role == 'user' else 'w49' }} {{ turn.content }} "
+    "w0 {% endfor %}{% if add_generation_prompt %}w49 {% endif %}"
+)
+"""A turn ends with another special token than a text does."""
 
 
 def write_home(home):
@@ -35,6 +43,11 @@ def write_home(home):
     table = {key: [sentence(label) for label in labels] for key in ("text", "other")}
     table |= {"label": [f"c{n}" for n in labels], "parent": [f"p{n // 2}" for n in labels]}
     pd.DataFrame(table).to_csv(home / "texts.csv", index=False)
+    graded = pd.DataFrame(table).assign(score=labels + np.sin(np.arange(120)).round(2))
+    graded.to_csv(home / "graded.csv", index=False)
+    asked = [(f"{'w30 ' * (n % 3)}w{10 + n // 2} w{3 + n % 2}", n % 2) for n in range(40)]
+    rows = [(question, ["w40", "w41 w42"][kind]) for question, kind in asked]
+    pd.DataFrame(rows, columns=["question", "answer"]).to_csv(home / "prompts.csv", index=False)
     links = [(f"w{a} w{b}", f"w{a}") for a in range(5, 11) for b in range(20, 30)]
     links += [(f"w{a}", f"w{3 + a % 2}") for a in range(5, 11)]
     pd.DataFrame(links, columns=["below", "above"]).to_csv(home / "tree.csv", index=False)
@@ -48,15 +61,22 @@ def write_home(home):
             settings = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
             (home / name / "preprocessor_config.json").write_text(json.dumps(settings))
         else:
-            _tokenizer(name in ENCODERS).save_pretrained(home / name)
+            _tokenizer(name).save_pretrained(home / name)
 
 
-def _tokenizer(marks_start):
+def _tokenizer(name):
     words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, "w2"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
-    if marks_start:
+    if name in ENCODERS:
         words.post_processor = processors.TemplateProcessing("w1 $A", "w1 $A w1 $B", [("w1", 1)])
-    return hf.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="w0")
+    if name == "t5":
+        words.post_processor = processors.TemplateProcessing("$A w1", None, [("w1", END)])
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=words,
+        pad_token="w0",
+        eos_token=AddedToken("w1", single_word=True, special=True),
+        chat_template=CHAT if name == "llama" else None,
+    )
 
 
 def task(home, kind, **options):
@@ -75,10 +95,18 @@ def pooled(model, feed, pooling="mean"):
     return packed.pool(model(packed), pooling)
 
 
+def untrained(task, method, seed=0):
+    problem = task.problem([Stream("regime", seed)])
+    return Fits(problem, [method], task.total_steps, task.training, seed)
+
+
 def fit(task, method, seed=0):
     """One fit, trained."""
-    fits = Fits(
-        task.problem([Stream("regime", seed)]), [method], task.total_steps, task.training, seed
-    )
-    fits.train()
+    (fits := untrained(task, method, seed)).train()
     return fits
+
+
+def validation_scores(fits):
+    outcome = fits.score(fits.problem.validation)
+    assert not outcome.diverged.any()
+    return outcome.metrics

@@ -78,7 +78,7 @@ def test_a_loss_is_transformers_own_with_a_window_or_scaled_or_biased_logits(sav
     [
         ("gemma2", "language_model", "model: its logits are not linear"),
         ("albert", "classification", "model: its layers are not one list"),
-        ("gemma4_text", "classification", "model: its top layers .*cannot adapt them"),
+        ("gemma4_text", "classification", "model: its top layers .*`cache: false`"),
         ("clip", "classification", "model: a study takes one encoder or decoder"),
     ],
 )

@@ -13,6 +13,7 @@ from geoaft.protocol.freezing import plan_of
 from geoaft.run_context import RunContext
 from geoaft.training.cell import Trainer
 from geoaft.workflow import previews
+from geoaft.training.scoring import Scoring
 from tests.tasks.own import TEXTS, fit, method, task
 from tests.tasks.tables import flawed, measured, table_study
 from tests.workflow.test_cli import geoaft
@@ -77,10 +78,15 @@ def test_an_embedding_keeps_the_relative_scale_of_its_coordinates(tmp_path):
         assert float(spread[1] / spread[0]) == pytest.approx(ratio)
 
 
+def by_unit(placed, accuracy):
+    scoring = Scoring(placed, {"accuracy": placed.metrics["accuracy"]}, "accuracy")
+    return scoring.scores({"accuracy": accuracy}, "test")["accuracy"]
+
+
 def test_copied_noise_scores_as_noise_and_each_example_counts_once(tmp_path):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 64))).add_prefix("x")
     placed = prototype(tmp_path, pd.concat([noise.assign(label=np.arange(60) % 3)] * 10))
-    accuracy = placed.by_unit(scores(placed)["accuracy"], "test")
+    accuracy = by_unit(placed, scores(placed)["accuracy"])
     assert accuracy.shape[1] == placed.facts().test_examples == 18
     assert accuracy.mean() < 0.6
 
@@ -90,7 +96,7 @@ def test_copies_within_an_assigned_test_are_one_example_scored_by_their_mean(tmp
     rows += [(text, 0, "test") for text in ("same", "other", "Same ", "same")]
     pd.DataFrame(rows, columns=["t", "y", "s"]).to_csv(tmp_path / "a.csv", index=False)
     data = {"path": "a.csv", "text": "t", "label": "y", "split": "s"}
-    units = task(tmp_path, "prototype", data=data).by_unit(torch.tensor([[3, 7, 0, 0]]), "test")
+    units = by_unit(task(tmp_path, "prototype", data=data), torch.tensor([[3, 7, 0, 0]]))
     assert units.tolist() == [[1, 7]]
 
 

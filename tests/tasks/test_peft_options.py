@@ -51,11 +51,14 @@ def adapter(kind="LORA", **options):
 
 
 def texts(home, **options):
-    return task(home, "classification", **{"data": TEXTS, "model": "bert", "steps": 2} | options)
+    """Any dropout is the adapter's own."""
+    regime = {"data": TEXTS, "model": "bert", "steps": 2}
+    regime["training"] = {"dropout": False, "warmup": 0}
+    return task(home, "classification", **regime | options)
 
 
 def outputs(model, problem):
-    packed = problem.validation.feed.pack(torch.arange(6))
+    packed = problem.validation.feed.below(model.layers).pack(torch.arange(6))
     with torch.no_grad():
         return packed.pool(model(packed), "first")
 
@@ -110,7 +113,7 @@ def test_dropout_is_seeded_by_the_fit_and_acts_only_in_training(home, kind, opti
     problem, found = regime.problem([Stream("regime", 0)]), []
     for seed, rate in enumerate([0.0, 0.6, 0.6]):
         torch.manual_seed(seed)
-        (fits := Fits(problem, [adapter(kind, **options, **{option: rate})], 3)).train()
+        (fits := Fits(problem, [adapter(kind, **options, **{option: rate})], 3, seed=0)).train()
         found.append(outputs(fits.model, problem))
         assert torch.equal(found[-1], outputs(fits.model, problem))
     assert torch.equal(found[1], found[2])

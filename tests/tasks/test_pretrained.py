@@ -14,6 +14,7 @@ import geoaft
 from geoaft.errors import InputError
 from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.kernels.token_loss import token_losses
+from geoaft.metrics.jackknife import PREDICTION, TARGET
 from geoaft.models.adapter import adapters
 from geoaft.protocol.resolve import resolve
 from geoaft.run_context import RunContext
@@ -164,7 +165,7 @@ def test_a_fit_repeats_bit_for_bit_with_a_cold_or_a_warm_cache(home, tmp_path):
         fits = fit(texts, method("peft", peft_type="LORA"))
         results.append(fits.score(fits.problem.validation).metrics)
     torch.testing.assert_close(*results, rtol=0, atol=0)
-    assert set(results[0]) == {"accuracy", "log_loss", "parent_accuracy"}
+    assert set(results[0]) == {"accuracy", "log_loss", "parent_accuracy", PREDICTION, TARGET}
 
 
 def test_a_diverged_fit_scores_as_the_unadapted_model(home):
@@ -235,7 +236,7 @@ def test_a_changed_model_folder_is_refused_by_name(home, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"peft_type": "PREFIX_TUNING"}, "needs a prompt"),
+        ({"peft_type": "PREFIX_TUNING"}, "num_virtual_tokens: give the prompt's length"),
         ({"peft_type": "LORRA"}, "did you mean 'lora'"),
         ({"peft_type": "LORA", "use_dorra": True}, "did you mean 'use_dora'"),
         ({"peft_type": "LORA", "target_modules": ["none"]}, "no adapted module 'none'"),
@@ -322,7 +323,7 @@ def test_a_time_estimate_never_opens_the_test_split(home, regime, monkeypatch):
     monkeypatch.setattr(
         type(Trainer(cell, here).task), "test_split", lambda *_: pytest.fail("opened")
     )
-    assert 1 < job_seconds(cell, here) < 600
+    assert 1 < job_seconds(cell, 10, here) < 600
 
 
 def test_data_that_could_not_run_is_refused_before_freezing(home, tmp_path, monkeypatch):

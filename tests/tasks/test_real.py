@@ -87,7 +87,7 @@ def test_wikitext_losses_are_transformers_own(tmp_path):
     articles, problem = unadapted(
         tmp_path, "language_model", data="wikitext2", model=PYTHIA, **options
     )
-    model = problem.adapted(method("base"), articles.blank_head(), torch.Generator())
+    model = articles.build(method("base"), articles.blank_head(), torch.Generator(), None)
     whole = hf.AutoModelForCausalLM.from_pretrained(PYTHIA, dtype=torch.float32)
     texts = articles.dataset.texts[articles.division.validation].tolist()
     rows = hf.AutoTokenizer.from_pretrained(PYTHIA)(texts).input_ids

@@ -123,7 +123,7 @@ def test_base_learns_the_temperature_that_every_method_gets():
         *(
             (kind, {})
             for kind in registry.REGISTRY["method"]
-            if kind not in ("base", "peft", "predictor")
+            if kind != "base" and not registry.load("method", kind).needs
         ),
         *(("geoaft", {"family": name}) for name in registry.REGISTRY["family"]),
         ("geoaft", {"family": "dynamic", "given": "neighbourhood"}),

@@ -26,21 +26,23 @@ class Dialogues(Inputs):
     def of(cls, backbone: Any, prompts: list[str], responses: list[str], chat: bool) -> "Dialogues":
         """Each response ends with the token that should end it."""
         tokenizer, config = backbone.tokenizer, backbone.config
+        if (end := tokenizer.eos_token_id) is None:
+            raise InputError("its tokenizer has no token that ends a text", "model")
+        start, ends = None, {end}
         if chat:
             if config.is_encoder_decoder or not tokenizer.chat_template:
                 raise InputError("this model has no chat template; remove the key", "chat")
-            return cls(*_in_template(tokenizer, prompts, responses), None)
-        if (end := tokenizer.eos_token_id) is None:
-            raise InputError("its tokenizer has no token that ends a text", "model")
-        if config.is_encoder_decoder:
+            asked, answered = _in_template(tokenizer, prompts, responses)
+            ends |= tokenizer.added_tokens_decoder.keys() - {tokenizer.unk_token_id}
+        elif config.is_encoder_decoder:
             asked = tokenizer(prompts, verbose=False).input_ids
             answered = tokenizer(text_target=responses, verbose=False).input_ids
-            start = config.decoder_start_token_id
+            if (start := getattr(config, "decoder_start_token_id", None)) is None:
+                raise InputError("its config has no `decoder_start_token_id`; add one", "model")
         else:
             asked = tokenizer([f"{prompt}\n" for prompt in prompts], verbose=False).input_ids
             answered = tokenizer(responses, add_special_tokens=False, verbose=False).input_ids
-            start = None
-        return cls(asked, [ids + [end] * (ids[-1:] != [end]) for ids in answered], start)
+        return cls(asked, [ids + [end] * ends.isdisjoint(ids[-1:]) for ids in answered], start)
 
     def batch(self, chosen: list[int]) -> dict[str, Any]:
         if self.start is None:

@@ -1,68 +1,100 @@
 """A trained fit, as files that load outside a study."""
 
-import json
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
 
 import torch
+from peft import PeftModel
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from geoaft.errors import InputError
 from geoaft.methods.method import Method
-from geoaft.methods.peft_method import PEFT_MODEL, Peft
-from geoaft.models.saving import save_adapter
+from geoaft.methods.peft_method import Peft
+from geoaft.methods.peft_saving import save_peft_adapter, save_start
+from geoaft.models.saving import load_adapter, save_adapter
 from geoaft.tasks.finetune.task import FineTuning
 from geoaft.tasks.streams import Stream
 
-HEAD, SETTINGS = "head.safetensors", "export.json"
+HEAD = "head.safetensors"
+Form = Literal["geoaft", "peft", "model", "none"]
 
 
-def as_whole_model(
-    task: FineTuning, method: Method, kind: str, stream: Stream, weights: dict[str, Tensor]
-) -> tuple[Any, Any]:
-    """The problem and the model, with the weights of a fit that may have run on cached layers."""
-    if task.precision != "fp32":
-        raise InputError(
-            f"its base was rounded to {task.precision}, which no library would load alike"
-        )
-    trained: Any = task.problem([stream])
-    whole: Any = task.changed(cache=False).problem([stream])
-    whole.start_from(trained)
-    model = whole.model(method, 0, kind)
-    targets = whole.checkpoint(model)
-    # Only the numbers of the layers differ between the two sets of names, and not their order.
-    if [each.shape for each in targets.values()] != [each.shape for each in weights.values()]:
-        raise InputError(
-            "this method builds other tensors on a whole model, so it cannot be exported"
-        )
-    with torch.no_grad():
+class Export:
+    """One fit of a method, on the whole model, though it may have trained on cached layers."""
+
+    def __init__(self, task: FineTuning, method: Method, kind: str, stream: Stream) -> None:
+        if task.precision != "fp32":
+            raise InputError(
+                f"its base was rounded to {task.precision}, which no library would load alike; "
+                "export a regime with `precision: fp32`"
+            )
+        self.task, self.method, self.kind, self.form = task, method, kind, _form(method)
+        trained: Any = task.problem([stream])
+        self.problem: Any = task.changed(cache=False).problem([stream])
+        self.problem.start = trained.start
+
+    def write(self, weights: dict[str, Tensor], folder: Path) -> dict[str, Any]:
+        """Save the adapter, the head and any tokenizer. Return what else a user must know."""
+        self.model = self.problem.model(self.method, 0, self.kind)
+        network, backbone = self.model.network, self.task.backbone
+        with TemporaryDirectory() as scratch:
+            start = save_start(network, Path(scratch)) if self.form == "peft" else None
+            self._load(weights)
+            if self.form == "peft":
+                save_peft_adapter(network, folder, start)
+            elif self.form == "geoaft":
+                save_adapter(network, folder)
+            elif self.form == "model":
+                network.save_pretrained(folder)
+        head, settings = self.problem.exported_head(self.model)
+        if head:
+            save_file({k: v.detach().cpu().contiguous() for k, v in head.items()}, folder / HEAD)
+        if backbone.blank.main_input_name == "pixel_values":
+            settings |= {key: backbone.image_settings[key] for key in ("image_mean", "image_std")}
+        else:
+            backbone.tokenizer.save_pretrained(folder)
+        place, revision = self.task.checkpoint.location, self.task.checkpoint.revision
+        base = {"base_model": place if revision else str(Path(place).resolve())}
+        return base | {"revision": revision, "adapter": self.form} | settings
+
+    @torch.no_grad()
+    def test(self, folder: Path) -> dict[str, Tensor]:
+        """What `evaluate` gives on test, for the network as a user would load it from `write`."""
+        backbone = self.task.backbone
+        if self.form == "model":
+            network = backbone.auto.from_pretrained(folder, dtype=torch.float32)
+        else:
+            network = backbone.whole()
+        if self.form == "geoaft":
+            network = load_adapter(network, folder)
+        elif self.form == "peft":
+            network = PeftModel.from_pretrained(network, folder)
+        self.model.network = network.to(self.task.device).eval()
+        split = self.problem.task.test_split(self.problem)
+        outputs: dict[str, Tensor] = self.problem.evaluate(self.model, split)
+        return outputs
+
+    @torch.no_grad()
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        """A cut model numbers its layers from 0, so its tensors differ in name but not in order."""
+        targets: dict[str, nn.Parameter] = self.problem.checkpoint(self.model)
+        if [each.shape for each in targets.values()] != [each.shape for each in weights.values()]:
+            raise InputError(
+                "this method builds other tensors on a whole model than on cached layers; "
+                "to export it, train it with `cache: false`"
+            )
         for target, source in zip(targets.values(), weights.values(), strict=True):
             target.copy_(source)
-    return whole, model
 
 
-def save(problem: Any, model: Any, method: Method, folder: Path, about: dict[str, Any]) -> None:
+def _form(method: Method) -> Form:
     """An adapter where a library has a format for it, and otherwise the whole model."""
-    task, network = problem.task, model.network
     if isinstance(method, Peft):
-        getattr(network, PEFT_MODEL, network).save_pretrained(folder)
-        form = "peft"
-    elif not method.wraps():
-        if method.changes_attention():
-            save_adapter(network, folder)
-        form = "geoaft" if method.changes_attention() else "none"
-    elif method.needs_whole_model():
-        network.save_pretrained(folder)
-        form = "model"
-    else:
+        return "peft"
+    if not method.wraps():
+        return "geoaft" if method.changes_attention() else "none"
+    if not method.needs_whole_model():
         raise InputError("no library can load what this method's `wrap` builds")
-    tensors, settings = problem.exported_head(model)
-    if tensors:
-        save_file(
-            {name: each.detach().cpu().contiguous() for name, each in tensors.items()},
-            folder / HEAD,
-        )
-    base = {"base_model": task.checkpoint.location, "revision": task.checkpoint.revision}
-    text = json.dumps(about | base | {"adapter": form} | settings, indent=1, ensure_ascii=False)
-    (folder / SETTINGS).write_text(f"{text}\n", encoding="utf-8")
+    return "model"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
@@ -22,7 +23,14 @@ from geoaft.tasks.labels import LOSS, SHARE
 from geoaft.tasks.streams import Stream
 
 _PROMPTS_AT_ONCE = 64
-_GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
+_GREEDY = {
+    "do_sample": False,
+    "num_beams": 1,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "min_length": 0,
+}
+"""In place of whatever a model's own generation config says."""
 
 
 def _pattern(text: str) -> str:
@@ -69,10 +77,8 @@ class Generation(FineTuning):
         return super().facts()
 
     def _check_room(self, split: SplitName) -> None:
-        dialogues, texts = (
-            self.questions(split).dialogues,
-            self.dataset.prompts[self.division[split]],
-        )
+        dialogues = self.questions(split).dialogues
+        texts = self.dataset.prompts[self.division[split]]
         for text, prompt, response in zip(
             texts, dialogues.prompts, dialogues.responses, strict=True
         ):
@@ -102,10 +108,8 @@ class Generation(FineTuning):
     def questions(self, split: SplitName) -> Questions:
         def make() -> Questions:
             rows = self.division[split]
-            prompts, responses = (
-                self.dataset.prompts[rows].tolist(),
-                self.dataset.responses[rows].tolist(),
-            )
+            prompts = self.dataset.prompts[rows].tolist()
+            responses = self.dataset.responses[rows].tolist()
             dialogues = Dialogues.of(self.backbone, prompts, responses, self.chat)
             return Questions(
                 Feed(lambda: dialogues, lambda _: {}, self.device), dialogues, responses
@@ -129,10 +133,8 @@ class GenerationProblem(FineTuningProblem):
         self.examples_per_step = min(task.batch_size, self.examples)
         responses = self.train.dialogues.responses
         self.max_new_tokens = task.max_new_tokens or 2 * max(map(len, responses))
-        # A chat template may end a turn with another special token than the one that ends a text.
-        tokenizer = task.backbone.tokenizer
-        ends = {ids[-1] for ids in responses}.intersection(tokenizer.added_tokens_decoder)
-        self.ends = sorted((ends | {tokenizer.eos_token_id}) - {None})
+        # A chat template may end a turn with another token than the one that ends a text.
+        self.ends = sorted({task.backbone.tokenizer.eos_token_id, *(ids[-1] for ids in responses)})
 
     def head(self) -> nn.Module:
         return nn.Identity()
@@ -163,11 +165,10 @@ class GenerationProblem(FineTuningProblem):
             made = model.network.generate(
                 input_ids=ids, attention_mask=torch.ones_like(ids), **settings
             )
-            texts = self.task.backbone.tokenizer.batch_decode(
-                made[:, echoed:], skip_special_tokens=True
-            )
-            for n, text in zip(chosen, texts, strict=True):
-                found[n] = text
+            # An encoder's answer follows the decoder's start token, and not the prompt.
+            for n, row in zip(chosen, made[:, echoed or 1 :].tolist(), strict=True):
+                answer = list(takewhile(lambda token: token not in self.ends, row))
+                found[n] = self.task.backbone.tokenizer.decode(answer, skip_special_tokens=True)
         return found
 
     def _settings(self, max_new_tokens: int) -> dict[str, Any]:
@@ -178,9 +179,8 @@ class GenerationProblem(FineTuningProblem):
         """The loss of each token of the responses, and the place in `chosen` of its owner."""
         wanted, targets = (x.to(self.task.device) for x in split.dialogues.targets(chosen.tolist()))
         logits = model.logits(split.feed.below(None).pack(chosen).states, wanted)
-        return nn.functional.cross_entropy(logits, targets, reduction="none"), wanted.nonzero()[
-            :, 0
-        ]
+        losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+        return losses, wanted.nonzero()[:, 0]
 
 
 def _of_equal_length(prompts: list[list[int]]) -> Iterator[list[int]]:

@@ -64,8 +64,9 @@ class LanguageModel(FineTuning):
             raise InputError("is not a decoder, so it would see the tokens to predict", "model")
         for name in NAMES:
             texts = self.dataset.texts[self.division[name]].tolist()
-            most = sum(len(text.encode()) + 2 for text in texts)
-            refuse_too_many(self.backbone, most, partial(self._tokens, texts))
+            if self.cache:
+                most = sum(len(text.encode()) + 2 for text in texts)
+                refuse_too_many(self.backbone, most, partial(self._tokens, texts))
             for word in (text for text in texts if len(text.split(maxsplit=1)) < 2):
                 if self._tokens([word]) < 2:
                     raise InputError(f"the article {word!r} has nothing to predict", "data")
@@ -148,11 +149,13 @@ class LanguageModelProblem(FineTuningProblem):
         self.examples_per_step = round(windows * len(self.train.targets) / self.examples)
 
     def head(self) -> nn.Module:
-        task, head = self.task, self.task.blank_head()
-        head.load_state_dict(
-            task.disk_cached(["head", task.cache], task.division.train, self._fit_start)
-        )
+        head = self.task.blank_head()
+        head.load_state_dict(self.start)
         return head
+
+    def fit_start(self) -> Tensors:
+        task = self.task
+        return task.disk_cached(["head", task.cache], task.division.train, self._train_head)
 
     def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
         return dict(model.head.state_dict()), {"max_tokens": self.task.max_tokens}
@@ -183,7 +186,7 @@ class LanguageModelProblem(FineTuningProblem):
         )
 
     @torch.enable_grad()
-    def _fit_start(self) -> Tensors:
+    def _train_head(self) -> Tensors:
         head = self.task.blank_head().to(self.task.device)
         unadapted = self.task.build(Method(), head, torch.Generator(), None)
         steps = min(_HEAD_STEPS, self.examples)

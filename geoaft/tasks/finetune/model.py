@@ -8,11 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from geoaft.errors import InputError
 from geoaft.geometry.heads import centred_sd, pair_dot
 from geoaft.geometry.term import ScoreTerm
 from geoaft.methods.method import Method
-from geoaft.methods.peft_method import Peft
 from geoaft.models.attaching import attach
 from geoaft.models.attending import Call
 from geoaft.models.calibration import Visit, visit_terms
@@ -75,20 +73,21 @@ class AdaptedModel(HeadOnly):
         """`network` is a backbone's top layers, or a whole model of which `top` layers adapt."""
         super().__init__(head)
         self.layers = network.config.num_hidden_layers if hasattr(network, "entry") else None
-        self.sites, self.output_layer = find_sites(network), [network.get_output_embeddings()]
+        self.sites = find_sites(network)
         chosen = range(-top, 0) if top and not method.needs_whole_model() else None
         config = GeoAFTConfig.of(method, kind, chosen)
         blocks = {site.block for site in choose_sites(network, self.sites, config.placement)}
         adapted = [network.get_submodule(block) for block in sorted(blocks)]
-        self.network = network
+        if method.needs_whole_model():
+            adapted += _dropouts_outside(network, adapted)
+        self.network, self._is_adapted = network, method.wraps() or method.changes_attention()
         if method.changes_attention():
             batch = None if calibration is None else self.inputs(calibration)
             attach(network, config, batch, seed=generator)
         added: list[nn.Module] = []
         if method.wraps():
-            if lower := sorted({site.block for site in self.sites} - blocks):
-                method = _kept_out_of(lower, method)
-            self.network = wrap(network, method, generator)
+            lower = {site.block for site in self.sites} - blocks
+            self.network = wrap(network, method, generator, lower)
             added = added_modules(self.network)
         self._dropout = Dropout(adapted, self.sites, added, method.trains_with_dropout())
 
@@ -103,7 +102,7 @@ class AdaptedModel(HeadOnly):
             picked: Tensor = self.head(given[0][:, -wanted.shape[1] :][wanted])
             return picked.unsqueeze(0)
 
-        with self.output_layer[0].register_forward_pre_hook(pick):
+        with self.network.get_output_embeddings().register_forward_pre_hook(pick):
             logits: Tensor = self.network(**inputs, use_cache=False).logits
         return logits[0].float()
 
@@ -122,14 +121,14 @@ class AdaptedModel(HeadOnly):
 
     @contextmanager
     def training_step(self, with_models_dropout: bool) -> Iterator[None]:
-        with self._dropout.on(with_models_dropout):
+        with self._dropout.on(with_models_dropout and self._is_adapted):
             yield
 
     def visit(self, packed: Packed, visit: Visit) -> None:
         visit_terms(self.network, self.sites, self.inputs(packed), visit)
 
 
-def _kept_out_of(blocks: list[str], method: Method) -> Method:
-    if not isinstance(method, Peft):
-        raise InputError("on a whole model its `wrap` would reach every layer; give `layers: all`")
-    return method.without(blocks)
+def _dropouts_outside(network: nn.Module, blocks: list[nn.Module]) -> list[nn.Module]:
+    """Such as the embeddings'."""
+    inside = {module for block in blocks for module in block.modules()}
+    return [m for m in network.modules() if isinstance(m, nn.Dropout) and m not in inside]

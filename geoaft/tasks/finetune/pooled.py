@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -86,11 +86,8 @@ class PooledProblem(FineTuningProblem):
 
     def head(self) -> nn.Linear:
         head = self.task.blank_head()
-        head.load_state_dict({name: self._start[name] for name in ("weight", "bias")})
+        head.load_state_dict({name: self.start[name] for name in ("weight", "bias")})
         return head
-
-    def start_from(self, other: Any) -> None:
-        vars(self)["_start"] = other._start
 
     def loss(self, model: Any, batch: Tensor) -> Tensor:
         packed = self.feed.below(model.layers).pack(batch)
@@ -103,13 +100,13 @@ class PooledProblem(FineTuningProblem):
 
     def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
         """The principal components are folded in."""
-        weight = model.head.weight @ self._start["axes"].T
-        tensors = {"weight": weight, "bias": model.head.bias - weight @ self._start["mean"]}
+        weight = model.head.weight @ self.start["axes"].T
+        tensors = {"weight": weight, "bias": model.head.bias - weight @ self.start["mean"]}
         size = "image_size" if self.task.modality == "images" else "max_tokens"
         return tensors, self.task.model_dump(include={"pooling", size})
 
     def compress(self, pooled: Tensor) -> Tensor:
-        return Compression(self._start["mean"], self._start["axes"])(pooled)
+        return Compression(self.start["mean"], self.start["axes"])(pooled)
 
     @torch.no_grad()
     def pooled(self, model: Any, feed: Feed) -> Tensor:
@@ -124,17 +121,15 @@ class PooledProblem(FineTuningProblem):
             outputs: Tensor = model.head(self.compress(pooled.float()))
         return outputs
 
-    @cached_property
-    def _start(self) -> Tensors:
+    def fit_start(self) -> Tensors:
         task = self.task
         choices = task.model_dump(
             include={"cache", "image_size", "pooling", "latent_dim", "two_level"}
         )
         what = ["head", task.truth_field, choices, task.division.validation.tolist()]
-        found = task.disk_cached(what, task.division.train, self._fit_start)
-        return {name: tensor.to(task.device) for name, tensor in found.items()}
+        return task.disk_cached(what, task.division.train, self._fit_axes_and_probe)
 
-    def _fit_start(self) -> Tensors:
+    def _fit_axes_and_probe(self) -> Tensors:
         unadapted = self.task.build(Method(), nn.Identity(), torch.Generator(), None)
         splits = (self.train, self.validation)
         pooled = [self.pooled(unadapted, split.feed) for split in splits]

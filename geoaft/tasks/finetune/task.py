@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -46,7 +46,7 @@ class FineTuning(DatasetTask):
     layers: Annotated[Size | Literal["all"], WrapValidator(number_or("all"))] = "all"
     """How many of the top layers are adapted."""
     cache: bool = True
-    """Whether what lies below them runs once, for all fits. Only round-off depends on it."""
+    """Whether what lies below them runs once. Only round-off and dropout's draws depend on it."""
     steps: Steps = None
     training: Annotated[FineTuningRecipe, BEFORE_RECIPES] = FineTuningRecipe()
     batch_size: Size = 32
@@ -91,13 +91,9 @@ class FineTuning(DatasetTask):
 
         if (layers := self.layers_run(method)) == 0:
             return HeadOnly(head)
-        if layers:
-            return AdaptedModel(
-                self.backbone.upper(layers, blank), head, method, generator, calibration
-            )
-        top = None if self.layers == "all" else self.layers
+        top = None if layers or self.layers == "all" else self.layers
         return AdaptedModel(
-            self.backbone.whole(blank), head, method, generator, calibration, top, kind
+            self._network(layers, blank), head, method, generator, calibration, top, kind
         )
 
     def blank_model(self, method: Method) -> "HeadOnly":
@@ -122,18 +118,16 @@ class FineTuning(DatasetTask):
             if is_fixed and self._behaviour(method) == self._behaviour(_Inert()):
                 raise InputError("its `wrap` changes nothing here, so it would run as `base`")
         elif not method.from_lock:
-            layers = self.layers_run(method)
-            network = (
-                self.backbone.upper(layers, blank=True)
-                if layers
-                else self.backbone.whole(blank=True)
-            )
+            if method.needs_whole_model():
+                self._check_prompt(method)
+            network = self._network(self.layers_run(method), blank=True)
             is_cut = self.depth < self.backbone.config.num_hidden_layers
             check_options(method, adapted_names(network), is_cut, self._behaviour)
 
     def check_memory(self, method: Method) -> None:
         """A lower bound: the weights, three more copies of what trains, and one batch's states."""
         layers, config = self.layers_run(method), self.backbone.config
+        refuse_unless_it_fits(4 * self.backbone.parameter_count, "its weights", self.device)
         trained = sum(parameter.numel() for parameter in trainable(self.blank_model(method)))
         blocks = (
             config.num_hidden_layers if method.needs_whole_model() else self.depth * (layers != 0)
@@ -144,26 +138,49 @@ class FineTuning(DatasetTask):
         refuse_unless_it_fits(4 * values, "a training step", self.device)
 
     def frozen_bytes(self) -> Tensor:
-        def count() -> dict[str, Tensor]:
-            return {
-                "bytes": torch.tensor(
-                    [self.backbone.nbytes if self.cache else self.backbone.whole_bytes]
-                )
-            }
+        def count() -> Tensors:
+            return {"bytes": torch.tensor([self._load_weights()])}
 
-        if not (self.cache or self.backbone.whole_bytes):
-            self.backbone.whole()
-        return self.disk_cached(["bytes", self.predicts_tokens, self.cache], np.arange(0), count)[
-            "bytes"
-        ]
+        key = ["bytes", self.predicts_tokens, self.cache]
+        return self.disk_cached(key, np.arange(0), count)["bytes"]
 
     def fetch(self) -> None:
-        _ = (
-            self.backbone.image_settings
-            if hasattr(self.backbone.config, "patch_size")
-            else self.backbone.tokenizer
-        )
-        _ = self.backbone.nbytes if self.cache else self.backbone.whole()
+        images = hasattr(self.backbone.config, "patch_size")
+        _ = self.backbone.image_settings if images else self.backbone.tokenizer
+        self._load_weights()
+
+    def _load_weights(self) -> int:
+        """Their size in bytes."""
+        if self.cache:
+            return self.backbone.nbytes
+        if not self.backbone.whole_bytes:
+            self.backbone.whole()
+        return self.backbone.whole_bytes
+
+    def _network(self, layers: int | None, blank: bool) -> Any:
+        return self.backbone.upper(layers, blank) if layers else self.backbone.whole(blank)
+
+    def _check_prompt(self, method: Peft) -> None:
+        modality, most = getattr(self.dataset, "modality", "texts"), self.backbone.most_tokens
+        if modality == "images":
+            raise InputError("PEFT's prompts go before tokens, which images lack", "peft_type")
+        if modality == "text pairs" and any(
+            self.backbone.tokenizer("a", "b").get("token_type_ids", ())
+        ):
+            raise InputError(
+                "PEFT's prompts drop the token types by which this model tells a pair's texts "
+                "apart; leave the method out here",
+                "peft_type",
+            )
+        virtual = method.options.get("num_virtual_tokens")
+        if type(virtual) is not int or virtual < 1:
+            raise InputError("give the prompt's length, as a whole number", "num_virtual_tokens")
+        if virtual + self.max_tokens > most:
+            raise InputError(
+                f"with `max_tokens: {self.max_tokens}`, {virtual} more would overrun the model's "
+                f"{most} positions; lower one of the two",
+                "num_virtual_tokens",
+            )
 
     def _typical_length(self) -> float:
         return float(self.timing_proxy().feed("train").inputs.lengths.float().mean())
@@ -199,12 +216,19 @@ class FineTuningProblem(Problem):
     def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
         """The head's tensors as they act on the model's own states, and what else a user needs."""
 
-    def start_from(self, other: Any) -> None:
-        """Take whatever another problem of this regime fitted before training, beside the head."""
+    @cached_property
+    def start(self) -> Tensors:
+        """What is fitted to the unadapted model, before any method trains."""
+        return {name: each.to(self.task.device) for name, each in self.fit_start().items()}
+
+    def fit_start(self) -> Tensors:
+        return {}
 
     def model(self, method: Method, fit: int, kind: str = "") -> "HeadOnly":
         task, generator = self.task, self.streams[fit].generator("start")
-        sample = self.sample(task.layers_run(method)) if method.changes_attention() else None
+        # The cached states are made here, and so never under a training step's autocast.
+        self.feed.below(layers := task.layers_run(method))
+        sample = self.sample(layers) if method.changes_attention() else None
         return task.build(method, self.head().to(task.device), generator, sample, kind=kind)
 
     def batches(self) -> Iterator[Tensor]:
