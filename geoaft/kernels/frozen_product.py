@@ -69,6 +69,8 @@ class FrozenLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not (input.is_cpu and _is_fixed(self.weight) and _is_fixed(self.bias)):
             return super().forward(input)
+        if torch.is_autocast_enabled("cpu"):  # the laid-out matrix is float32
+            return super().forward(input)
         out: Tensor = _Frozen.apply(input, self._product)  # type: ignore[no-untyped-call]
         return out
 

@@ -31,7 +31,13 @@ class Dropout:
         attention = {site.module for site in sites}
         drawing = (m for m in self._models if isinstance(m, nn.Dropout) or m in attention)
         for place, module in enumerate(drawing, 1):
-            module.register_forward_pre_hook(partial(self._restart, place))
+            restart = partial(self._restart, module, (place,))
+            module.register_forward_pre_hook(restart)
+            # An adapted projection may draw after attention has begun, and before it drops out.
+            for number, child in enumerate(module.children()):
+                if child in self._adapters:
+                    child.register_forward_pre_hook(partial(self._restart, module, (place, number)))
+                    child.register_forward_hook(restart)
 
     @contextmanager
     def on(self, with_models: bool) -> Iterator[None]:
@@ -45,6 +51,6 @@ class Dropout:
             for module in modules:
                 vars(module)["training"] = False
 
-    def _restart(self, place: int, module: nn.Module, _: object) -> None:
+    def _restart(self, module: nn.Module, place: tuple[int, ...], *_: object) -> None:
         if module.training:
-            global_generator(self._device).manual_seed(hash((self._seed, place)) % 2**63)
+            global_generator(self._device).manual_seed(hash((self._seed, *place)) % 2**63)
