@@ -139,5 +139,5 @@ def test_an_empty_response_is_refused_by_its_row(home, tmp_path):
     table = pd.read_csv(home / "prompts.csv")
     table.loc[5, "answer"] = " "
     table.to_csv(tmp_path / "prompts.csv", index=False)
-    with pytest.raises(InputError, match=r"(?=.*\b7\b)(?=.*answer)"):
+    with pytest.raises(InputError, match="row 7 has no response"):
         generation(tmp_path, str(home / "gpt2")).facts()

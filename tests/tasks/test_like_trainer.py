@@ -76,7 +76,7 @@ def chosen(kind):
 @pytest.mark.parametrize("accumulate", [1, 3])
 @pytest.mark.parametrize("kind", ["full", "peft"])
 def test_a_classifiers_losses_and_weights_are_trainers(home, tmp_path, kind, accumulate):
-    options = {"steps": STEPS, "batch_size": 6, "head_lr": RATE}
+    options = {"steps": STEPS, "batch_size": 6, "head_lr": RATE, "latent_dim": 8}
     recipe = RECIPE | {"accumulate": accumulate}
     texts = task(home, "classification", data=TEXTS, model="bert", training=recipe, **options)
     fits = untrained(texts, chosen(kind))

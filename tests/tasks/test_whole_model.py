@@ -114,19 +114,28 @@ def test_dropout_comes_from_the_seed_and_is_off_in_scoring(home, name):
     assert [torch.equal(found[0], other) for other in found[1:]] == [True, False, False]
 
 
+def idle_losses(placed, kind, **options):
+    """At a rate of almost zero every method stays the unadapted model, so only masks part them."""
+    fits = untrained(placed.changed(head_lr=1e-12), method(kind, lr=1e-12, **options))
+    return torch.stack(list(fits.stepping()))
+
+
 @pytest.mark.parametrize("cache", [True, False])
 def test_methods_get_the_same_masks_whatever_their_own_dropout_draws(home, cache):
-    """At a rate of almost zero they stay the unadapted model, so only masks could part them."""
-    texts = regime(home, "texts", cache=cache, head_lr=1e-12)
-    kinds = [("lora", {}), ("full_qk", {}), ("peft", LORA | {"lora_dropout": 0.5}), ("geoaft", {})]
-    first, *others = (
-        torch.stack(list(untrained(texts, method(kind, lr=1e-12, **options)).stepping()))
-        for kind, options in kinds
-    )
-    tiny.assert_same(others, [first] * 3)
-    tiny.assert_differ(
-        first, torch.stack(list(untrained(texts, method("base", lr=1e-12)).stepping()))
-    )
+    texts = regime(home, "texts", cache=cache)
+    expected = idle_losses(texts, "lora")
+    tiny.assert_same(idle_losses(texts, "full_qk"), expected)
+    tiny.assert_same(idle_losses(texts, "peft", **LORA, lora_dropout=0.5), expected)
+    tiny.assert_differ(idle_losses(texts, "base"), expected)
+
+
+def test_a_score_term_gets_the_same_masks_of_hidden_states(home, tmp_path):
+    """Its kernel draws the mask of the attention weights in its own way."""
+    shutil.copytree(home / "bert", tmp_path, dirs_exist_ok=True)
+    tiny.build("bert", attention_probs_dropout_prob=0.0).save_pretrained(tmp_path)
+    texts = regime(home, "texts", model=str(tmp_path))
+    tiny.assert_same(idle_losses(texts, "geoaft"), idle_losses(texts, "lora"))
+    tiny.assert_differ(idle_losses(texts, "geoaft"), idle_losses(texts, "base"))
 
 
 @pytest.mark.parametrize(("kind", "drops"), [("full", True), ("lora", False)])

@@ -70,7 +70,7 @@ class ClassificationProblem(PooledProblem):
 
     def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
         tensors, settings = super().exported_head(model)
-        return tensors, settings | {"classes": self.task.dataset.classes}
+        return tensors, settings | {"classes": list(self.task.dataset.classes)}
 
 
 def _by_parent(scores: Tensor, parents: Tensor) -> Tensor:

@@ -181,9 +181,9 @@ class LanguageModelProblem(FineTuningProblem):
             return nn.functional.cross_entropy(
                 model.logits(packed.states, real), targets, reduction="none"
             )
-        return token_losses(
-            model.head(model(packed)[real]).float(), self.task.backbone.vocabulary, targets
-        )
+        states = model.head(model(packed)[real]).float()
+        with torch.autocast(states.device.type, enabled=False):
+            return token_losses(states, self.task.backbone.vocabulary, targets)
 
     @torch.enable_grad()
     def _train_head(self) -> Tensors:
