@@ -9,7 +9,17 @@ import transformers as hf
 from geoaft.errors import InputError
 from geoaft.tasks.streams import Stream
 from tests.models import sweep, tiny
-from tests.tasks.own import ARTICLES, DECODERS, ENCODERS, TEXTS, fit, method, task
+from tests.tasks.own import (
+    ARTICLES,
+    DECODERS,
+    ENCODERS,
+    TEXTS,
+    fit,
+    method,
+    task,
+    untrained,
+    validation_scores,
+)
 from tests.tasks.test_pretrained import opened, pooled, whole_with_the_same_adapter
 
 
@@ -88,6 +98,23 @@ def test_a_model_that_a_study_would_change_is_refused(saved, model_type, kind, m
     with pytest.raises(InputError, match=message):
         regime.facts()
         regime.prepare()
+
+
+@pytest.mark.parametrize("model_type", ["gemma2", "albert", "gemma4_text"])
+def test_a_model_that_cannot_be_cut_trains_whole(saved, model_type):
+    kind, data = (
+        ("language_model", ARTICLES) if model_type == "gemma2" else ("classification", TEXTS)
+    )
+    regime = task(saved(model_type), kind, data=data, model="model", cache=False, steps=3)
+    regime.facts()
+    regime.prepare()
+    trained, base = (validation_scores(fit(regime, method(each))) for each in ("geoaft", "base"))
+    loss = "loss" if model_type == "gemma2" else "log_loss"
+    assert not torch.equal(trained[loss], base[loss])
+    start, base = (
+        validation_scores(untrained(regime, method(each))) for each in ("geoaft", "base")
+    )
+    tiny.assert_same(start[loss], base[loss])
 
 
 def test_positions_that_start_after_the_padding_token_shorten_the_longest_text(saved):

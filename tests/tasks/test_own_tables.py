@@ -12,8 +12,8 @@ from geoaft.errors import InputError
 from geoaft.protocol.freezing import plan_of
 from geoaft.run_context import RunContext
 from geoaft.training.cell import Trainer
-from geoaft.workflow import previews
 from geoaft.training.scoring import Scoring
+from geoaft.workflow import previews
 from tests.tasks.own import TEXTS, fit, method, task
 from tests.tasks.tables import flawed, measured, table_study
 from tests.workflow.test_cli import geoaft

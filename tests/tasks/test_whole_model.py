@@ -230,7 +230,7 @@ def test_a_prompt_is_refused_where_it_would_lose_a_pairs_token_types(home, tmp_p
     shutil.copytree(home / "bert", tmp_path, dirs_exist_ok=True)
     words = {word: n for n, word in enumerate(["[PAD]", "[CLS]", "[UNK]", "[SEP]", "[MASK]"])}
     hf.BertTokenizer(words).save_pretrained(tmp_path)
-    with pytest.raises(InputError, match="peft_type: .*drop the token types"):
+    with pytest.raises(InputError, match=r"peft_type: .*drop the token types"):
         regime(home, "texts", data=PAIRS, model=str(tmp_path)).trainable_parameters(prompt())
 
 

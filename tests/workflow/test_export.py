@@ -114,7 +114,7 @@ def assert_stored(project, regime, method, seed, scores):
     rows = pd.read_parquet(project.folder / "metrics.parquet")
     rows = rows.query("regime == @regime and method == @method and seed == @seed")
     for metric, found in scores.items():
-        stored = rows.query("metric == @metric and split == 'test'").sort_values("example")
+        stored = rows[(rows["metric"] == metric) & (rows["split"] == "test")].sort_values("example")
         np.testing.assert_allclose(np.asarray(found, float), stored["value"], atol=2e-4, rtol=2e-4)
 
 
