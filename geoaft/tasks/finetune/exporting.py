@@ -32,8 +32,8 @@ class Export:
             )
         self.task, self.method, self.kind, self.form = task, method, kind, _form(method)
         trained: Any = task.problem([stream])
-        self.problem: Any = task.changed(cache=False).problem([stream])
-        self.problem.start = trained.start
+        whole: Any = task.changed(cache=False).problem([stream])
+        self.problem, whole.start = whole, trained.start
 
     def write(self, weights: dict[str, Tensor], folder: Path) -> dict[str, Any]:
         """Save the adapter, the head and any tokenizer. Return what else a user must know."""
@@ -57,7 +57,7 @@ class Export:
             backbone.tokenizer.save_pretrained(folder)
         place, revision = self.task.checkpoint.location, self.task.checkpoint.revision
         base = {"base_model": place if revision else str(Path(place).resolve())}
-        return base | {"revision": revision, "adapter": self.form} | settings
+        return {**base, "revision": revision, "adapter": self.form, **settings}
 
     @torch.no_grad()
     def test(self, folder: Path) -> dict[str, Tensor]:
