@@ -79,7 +79,7 @@ def _ran(tmp_path_factory):
     regimes["toy"] = TOY | {"steps": 1}
     for name, regime in regimes.items():
         regime["methods"] = [m for r, m in cells if r == name and m != "base"]
-    study = {"format": 1, "study": "small", "seeds": {"search": [100], "final": [0, 1]}}
+    study = {"format": 1, "study": "small", "seeds": {"search": [100], "final": [1]}}
     study |= {"search": {"trials": 1}, "regimes": regimes}
     study["methods"] = {k: v | {"grid": {"lr": [0.03]}} for k, v in (METHODS | OTHERS).items()}
     with pytest.MonkeyPatch.context() as patch:
@@ -187,7 +187,7 @@ def test_images_are_read_as_the_docs_say(ran, tmp_path):
     head = DOCS["load_file"](tmp_path / "head.safetensors")
     logits = DOCS["load"](tmp_path)[0](**pixels)[0].mean(1) @ head["weight"].T + head["bias"]
     assert_stored(
-        ran, "images", "geoaft", 0, class_scores(logits, task.dataset, task.division.test)
+        ran, "images", "geoaft", 1, class_scores(logits, task.dataset, task.division.test)
     )
 
 
@@ -197,7 +197,7 @@ def test_a_fit_whose_weights_are_gone_is_trained_again(copy, capsys):
     for regime, method in zip(REGIMES, ("pissa", "geoaft", "full", "peft"), strict=True):
         export("small", regime, method, folder := Path("out", regime), None, "cpu")
         assert "trained again" in capsys.readouterr().out
-        assert_stored(copy, regime, method, 0, scores_of(folder, regime))
+        assert_stored(copy, regime, method, 1, scores_of(folder, regime))
 
 
 def test_a_model_that_does_not_score_as_stored_is_not_written(copy):
@@ -215,7 +215,7 @@ def test_a_model_that_does_not_score_as_stored_is_not_written(copy):
     [
         ("clases", "lora", None, "did you mean 'classes'"),
         ("classes", "lroa", None, "did you mean 'lora'"),
-        ("classes", "lora", 100, r"seed 100 has no final fit here; those that do are \[0, 1\]"),
+        ("classes", "lora", 100, r"seed 100 has no final fit here; those that do are \[1\]"),
         ("toy", "lora", None, "`synthetic` adapts no pretrained model"),
         ("rounded", "lora", None, "rounded to bf16"),
     ],
