@@ -102,6 +102,8 @@ class FineTuning(DatasetTask):
         )
 
     def prepare(self) -> None:
+        if self.cache:
+            self.backbone.upper(self.depth)  # which refuses a model that cannot be cut
         problem: Any = self.problem([])
         problem.head()
         for split in NAMES if self.cache else ():
