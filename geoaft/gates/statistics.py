@@ -10,6 +10,9 @@ from scipy import special
 Scores = NDArray[np.float64]
 
 _HALVINGS = 50
+_FEW_CONTESTED = 30
+"""Below this many examples, Tango's variance alone errs a little too often. So it is also the
+most degrees of freedom that they get."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,8 @@ def crossed(differences: Scores, reach: float | None = None) -> Difference:
     contested = Contested.of(differences, reach) if reach else None
     if contested and error < 1e-12:  # then all the variance is that of examples not yet drawn
         freedom = contested.examples - 1
+    if contested and differences.any(0).sum() < _FEW_CONTESTED:
+        freedom = min(freedom, _FEW_CONTESTED)
     return Difference(float(differences.mean()), error, freedom, contested=contested)
 
 
