@@ -77,6 +77,10 @@ class Method(Options):
         """Change a transformers model in any other way. What then requires a gradient trains."""
         return model  # type: ignore[no-any-return]
 
+    def role(self) -> str | None:
+        """The built-in kind that a report should line it up with, if that is not its own."""
+        return None
+
     def needs_whole_model(self) -> bool:
         """Whether `wrap` gets the embeddings and every layer, whatever the regime's `layers`."""
         return False

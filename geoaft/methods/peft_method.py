@@ -64,6 +64,9 @@ class Peft(Method):
     def trains_with_dropout(self) -> bool:
         return self.train_mode
 
+    def role(self) -> str | None:
+        return "lora" if self.peft_type.upper() == "LORA" else None
+
     def needs_whole_model(self) -> bool:
         from peft import PromptLearningConfig
 

@@ -21,5 +21,6 @@ def refuse_if_unchecked(model: PreTrainedModel) -> None:
         raise InputError(
             f"{type(model).__name__} is unsupported: no adapter has been checked on the model type "
             f"{model_type!r}, so it might compute wrong results; choose another from "
-            "docs/models.md, or attach GeoAFTConfig(allow_unchecked=True) and check it yourself"
+            "docs/models.md or, outside a study, attach GeoAFTConfig(allow_unchecked=True) and "
+            "check it yourself"
         )

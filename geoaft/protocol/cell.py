@@ -52,6 +52,8 @@ class Grid(Options):
     """A method's trials, each with every option decided."""
 
     kind: str
+    role: str | None = Field(default=None, exclude_if=unused)
+    """The kind that it stands for in a report, if that is another: PEFT's LoRA is a `lora`."""
     trials: tuple[dict[str, Any], ...]
     uses: tuple[Component, ...]
 

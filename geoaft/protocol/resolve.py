@@ -133,6 +133,7 @@ def _grid(kind: str, trials: list[Method]) -> Grid:
     components = {component for trial in trials for component in trial.components()}
     return Grid(
         kind=kind,
+        role=trials[0].role(),
         trials=tuple(trial.model_dump(mode="json") for trial in trials),
         uses=(("method", kind), *sorted(components)),
     )

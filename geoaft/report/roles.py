@@ -1,4 +1,4 @@
-"""What a method is for, read from its kind. Roles let the map line up studies' own names."""
+"""What a method is for, as its lock records it. Roles let the map line up studies' own names."""
 
 import re
 from typing import NamedTuple
@@ -36,7 +36,8 @@ ROLES = (
 def role_of(plan: Plan, method: str) -> Role:
     if method not in plan.methods:
         return OTHER
-    kind, options = plan.methods[method].kind, plan.methods[method].trials[0]
+    grid = plan.methods[method]
+    kind, options = grid.role or grid.kind, grid.trials[0]
     if kind == "predictor" and trains(plan, method) and not options.get("extra_units"):
         kind = "fixed_geometry"  # all that sets it apart is a fixed distance
     return next((role for role in ROLES if kind in role.kinds), OTHER)

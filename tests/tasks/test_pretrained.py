@@ -17,6 +17,7 @@ from geoaft.kernels.token_loss import token_losses
 from geoaft.metrics.jackknife import PREDICTION, TARGET
 from geoaft.models.adapter import adapters
 from geoaft.protocol.resolve import resolve
+from geoaft.report.roles import role_of
 from geoaft.run_context import RunContext
 from geoaft.tasks import frozen_forward, packing
 from geoaft.tasks.linear_probe import regress
@@ -364,3 +365,11 @@ def test_frozen_states_are_the_same_bits_on_any_number_of_workers(
         each = placed.within(RunContext(home, tmp_path / str(workers), workers=workers))
         found.append([each.states("train", 1), each.features("inputs", each.division.train)])
     torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+def test_pefts_lora_is_a_lora_in_the_report(home):
+    regimes = {"r": {"task": "classification", "data": TEXTS, "model": "bert", "max_tokens": 16}}
+    methods = {name: {"kind": "peft", "peft_type": name} for name in ("lora", "ia3")}
+    study = small_study(regimes=regimes, methods=methods, search={"trials": 1}, map=None, gates={})
+    plan = resolve(study, RunContext(home, home / "cache"))
+    assert [role_of(plan, name).title for name in methods] == ["LoRA", "Other"]
