@@ -46,7 +46,9 @@ ROWS = {
 def our_trainer(folder, model, method, dropout, steps):
     recipe = {"dropout": dropout, "keep": "last", "evaluations": 1}
     regime = {"task": "classification", "data": "sick", "model": model, "head_lr": method["lr"]}
-    regime |= {"training": recipe, "steps": steps} if steps else {"training": recipe | {"epochs": 4}}
+    regime |= (
+        {"training": recipe, "steps": steps} if steps else {"training": recipe | {"epochs": 4}}
+    )
     options = {key: value for key, value in method.items() if key != "lr"}
     study = {
         "format": 1,
@@ -160,10 +162,14 @@ def main():
                 peer = Peer(trainer, folder)
                 turns = [(timed(lambda: our_fit(trainer)), timed(peer.fit)) for _ in range(repeats)]  # noqa: B023
             (our_loss, _), (their_loss, _) = turns[0]
-            ours, theirs = (median(seconds for _, seconds in side) for side in zip(*turns, strict=True))
+            ours, theirs = (
+                median(seconds for _, seconds in side) for side in zip(*turns, strict=True)
+            )
             times = (f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.2f}×")
             print_row(row, trainer.task.total_steps, *times, f"{our_loss:.5f}, {their_loss:.5f}")
-            if abs(our_loss - their_loss) > (0.05 if dropout else 0.002):  # each draws its own masks
+            if abs(our_loss - their_loss) > (
+                0.05 if dropout else 0.002
+            ):  # each draws its own masks
                 sys.exit("the two sides do not compute the same fit")
 
 

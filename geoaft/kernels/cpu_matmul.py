@@ -10,6 +10,7 @@ from llvmlite.binding import get_host_cpu_features
 
 from geoaft.kernels.cpu_jit import Array, inline, subroutine
 from geoaft.kernels.cpu_simd import LANES, loader, store
+from geoaft.kernels.cpu_tiles import clear
 
 # Four rows of accumulators must fit in the registers.
 _WIDEST = 4 * LANES if get_host_cpu_features().get("avx512f") else LANES
@@ -56,3 +57,10 @@ def add_product(a: Array, b: Array, c: Array, rows: int, depth: int, columns: in
         else:
             _single(a, b, c, rows, depth, j)
             j += LANES
+
+
+@inline
+def set_product(a: Array, b: Array, c: Array, rows: int, depth: int, columns: int) -> None:
+    """As `add_product`, with = for +=."""
+    clear(c, rows, columns)
+    add_product(a, b, c, rows, depth, columns)

@@ -43,9 +43,13 @@ def rules_of(context: Context, shape: tuple[int, ...]) -> Rules:
         np.float32(context.scale),
         bool(context.is_causal),
         np.float32(context.dropout),
-        int(torch.randint(2**31, ())) if context.dropout else 0,
+        dropout_seed() if context.dropout else 0,
         shape[-1],
     )
+
+
+def dropout_seed() -> int:
+    return int(torch.randint(2**31, ()))
 
 
 def _per_pair(tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -91,7 +95,13 @@ def score_of(rules: Rules, b: int, h: int, i: int, j: int, dot: Vector, term: Ve
 @inline
 def kept(rules: Rules, row: int, j: int) -> Vector:
     """Dropout's factor for a row's keys from j on. `row` numbers the queries of all heads."""
-    if not rules.dropout:
+    return dropout_factor(rules.dropout, rules.seed, row, j)
+
+
+@inline
+def dropout_factor(rate: Any, seed: int, row: int, j: int) -> Vector:
+    """0 or 1 / (1 − rate), for a row's columns from j on."""
+    if not rate:
         return splat(1)
-    key = (rules.seed + row) * 0x2545F4914F6CDD1D >> 32
-    return if_less(uniform(key, j), rules.dropout, 0, _ONE / (_ONE - rules.dropout))
+    key = (seed + row) * 0x2545F4914F6CDD1D >> 32
+    return if_less(uniform(key, j), rate, 0, _ONE / (_ONE - rate))

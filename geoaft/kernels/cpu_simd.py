@@ -15,7 +15,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from geoaft.kernels.cpu_jit import inline
+
 LANES = 16
+_LOG2_E = np.float32(math.log2(math.e))
 
 Vector = Any
 """A vector inside compiled code. Scalars mix with vectors, and are copied to every lane."""
@@ -136,6 +139,11 @@ def exp2(builder: Any, x: Any) -> Any:
     slope = _quotient(builder, fraction, lambda t: np.expm1(t * math.log(2)), -0.5, 0.5 + 1e-6, 4)
     power = builder.fadd(builder.fmul(slope, fraction, flags=_FUSE), x.type(1.0), flags=_FUSE)
     return builder.fmul(power, builder.bitcast(bits, x.type))
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    return exp2(x * _LOG2_E)
 
 
 @_lanewise

@@ -8,13 +8,11 @@ logarithms, a huge bias would round the sum away.
 rows each do little, so that the processor overlaps their turns.
 """
 
-import math
-
 import numpy as np
 
 from geoaft.kernels.context import Tokens
 from geoaft.kernels.cpu_jit import Array, Kernel, inline
-from geoaft.kernels.cpu_matmul import add_product
+from geoaft.kernels.cpu_matmul import add_product, set_product
 from geoaft.kernels.cpu_norm import (
     ALL,
     GAP,
@@ -29,8 +27,7 @@ from geoaft.kernels.cpu_norm import (
 from geoaft.kernels.cpu_rules import Rules, kept, score_of, span
 from geoaft.kernels.cpu_simd import (
     LANES,
-    Vector,
-    exp2,
+    exp,
     largest,
     load,
     maximum,
@@ -44,12 +41,6 @@ from geoaft.kernels.cpu_tiles import clear, padded, rescale, scratch, transpose
 _QUERIES, _KEYS = 32, 256  # one tile
 _START, _STOP, _SHIFT = range(3)
 """A row's span: its columns in the tile, and how far on they lie in the workspace."""
-_LOG2_E = np.float32(math.log2(math.e))
-
-
-@inline
-def _exp(x: Vector) -> Vector:
-    return exp2(x * _LOG2_E)
 
 
 @inline
@@ -75,8 +66,7 @@ def _fetch(tokens: Array, head: tuple[int, int], i: int) -> None:
 
 @inline
 def _set_product(a: Array, b: Array, c: Array) -> None:
-    clear(c, len(a), b.shape[1])
-    add_product(a, b, c, len(a), len(b), b.shape[1])
+    set_product(a, b, c, len(a), len(b), b.shape[1])
 
 
 @Kernel
@@ -127,11 +117,11 @@ def forward(
                 for row in range(rows):
                     i, peak, added = i0 + row, tops[row], splat(0)
                     for j in range(spans[row, _START], spans[row, _STOP], LANES):
-                        share = _exp(load(tile, (row, j)) - peak)
+                        share = exp(load(tile, (row, j)) - peak)
                         added += share
                         store(tile, (row, j), share * kept(rules, job * queries + i, j0 + j))
                     if j0:
-                        shrink = _exp(splat(peaks[i] - peak))
+                        shrink = exp(splat(peaks[i] - peak))
                         rescale(out[b, h, i], shrink)
                         sums[i] *= largest(shrink)
                     peaks[i], sums[i] = peak, sums[i] + total(added)
@@ -205,7 +195,7 @@ def backward(
                         for j in range(spans[row, _START], spans[row, _STOP], LANES):
                             term = load(work, (GAP, j + spans[row, _SHIFT])) * weight
                             score = score_of(rules, b, h, i, j0 + j, load(tile, (row, j)), term)
-                            store(tile, (row, j), _exp(score - peak) * inverse)
+                            store(tile, (row, j), exp(score - peak) * inverse)
                         _fetch(x.q, following, i)
                         _fetch(x.k, following, i)
                         _fetch(x.values, following, i)

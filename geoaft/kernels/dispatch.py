@@ -42,6 +42,12 @@ def lp_attention_for(q: Tensor, values: Tensor, context: Context) -> Callable[..
     return None
 
 
+def suits_cpu_kernels(*tensors: Tensor) -> bool:
+    """Whether numba's kernels of plain attention, GELU and dropout may take these."""
+    is_plain = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
+    return is_plain and not torch.is_autocast_enabled("cpu") and _numba_runs()
+
+
 def _untraced(kernel: Callable[..., Result]) -> Callable[..., Result]:
     """`torch.compile` must step around a kernel. Asking only then saves loading the compiler."""
     return torch.compiler.disable(kernel) if torch.compiler.is_compiling() else kernel

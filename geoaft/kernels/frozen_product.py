@@ -1,7 +1,7 @@
 """Products with a matrix that never trains.
 
-On the CPU they go through oneDNN with the matrix laid out once. That is still float32, and on AMD
-processors twice as fast as PyTorch's default.
+With AVX-512 they go through oneDNN with the matrix laid out once. That is still float32, and on AMD
+processors twice as fast as PyTorch's default. With AVX2 alone the default is the faster.
 """
 
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def _multiply(x: Tensor, laid_out: Tensor, bias: Tensor | None) -> Tensor:
 @cache
 def _has_onednn() -> bool:
     """The two operators are private to torch, so they are tried before they are relied on."""
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
     try:
@@ -67,7 +67,7 @@ class FrozenLinear(nn.Linear):
             self.bias = nn.Parameter(bias, requires_grad=False)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (input.is_cpu and _is_fixed(self.weight) and _is_fixed(self.bias)):
+        if not (input.is_cpu and _has_onednn() and _is_fixed(self.weight) and _is_fixed(self.bias)):
             return super().forward(input)
         if torch.is_autocast_enabled("cpu"):  # the laid-out matrix is float32
             return super().forward(input)

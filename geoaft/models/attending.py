@@ -20,6 +20,8 @@ from geoaft.models.unwrapping import ADAPTER
 
 _FOR_OTHER_KERNELS = {"sliding_window", "position_ids", "deterministic", "output_attentions"}
 """Only flash attention reads these. For `sdpa` and `eager`, windows and packing are in the mask."""
+PLAIN_ATTENTION = "_plain_attention"
+"""An attention module's attribute that may hold a faster stand-in for `sdpa`."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,8 @@ def attend(
         current.observer(module, _translate(*given, **kwargs))
     if term is None:
         eager = eager_attention(type(module)) if current.is_eager else None
-        if own := eager or (None if with_weights else sdpa_attention_forward):
+        sdpa = vars(module).get(PLAIN_ATTENTION, sdpa_attention_forward)
+        if own := eager or (None if with_weights else sdpa):
             return own(*given, **kwargs)
 
     call = _translate(*given, **kwargs)
@@ -130,6 +133,12 @@ def _check_arguments(module: nn.Module, arguments: dict[str, Any]) -> None:
                 f"{type(module).__name__} is unsupported: it passes `{name}` to its attention, "
                 "which an adapter does not understand"
             )
+
+
+def implies_causality(module: Any, q: Tensor, mask: Tensor | None, is_causal: bool | None) -> bool:
+    """As `sdpa` does where there is no mask. A lone query is a cached text's newest token."""
+    is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    return bool(is_causal and mask is None and q.shape[2] > 1)
 
 
 def _translate(
@@ -154,10 +163,7 @@ def _translate(
     )
     if len(q) < len(k):  # learned queries serve every example
         q = q.expand(len(k), -1, -1, -1)
-    # Only `sdpa` implies causality, and only where there is no mask. A lone query is the newest
-    # token of a cached sequence, and sees every key.
-    is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    is_causal = bool(is_causal and mask is None and q.shape[2] > 1 and not current.is_eager)
+    is_causal = implies_causality(module, q, mask, is_causal) and not current.is_eager
     mask, bias = (t if t is None else t[(None,) * (4 - t.dim())] for t in (mask, position_bias))
     if mask is not None and mask.is_floating_point():
         additive, mask = mask, cast(Tensor, valid_pairs(None, mask))

@@ -36,11 +36,16 @@ def route(model: PreTrainedModel, sites: list[Site]) -> None:
     model.base_model.register_forward_pre_hook(_before_model, with_kwargs=True)
 
 
+def send_to(implementation: str, module: Any) -> None:
+    """Make this attention module alone call a function of transformers' attention interface."""
+    module.config = copy.copy(module.config)
+    module.config._attn_implementation = {"": implementation}  # a plain name reaches sub-configs
+
+
 def _route_module(module: Any) -> None:
     shared = module.config
     _check_masks(shared)
-    module.config = copy.copy(shared)
-    module.config._attn_implementation = {"": _NAME}  # a plain name would reach its sub-configs
+    send_to(_NAME, module)
     before = partial(_before_attention, shared, named_arguments(type(module)))
     module.register_forward_pre_hook(before, with_kwargs=True)
     module.register_forward_hook(_after_attention)

@@ -1,9 +1,10 @@
 """Batches of sequences with almost no padding: short ones share a row, behind a mask."""
 
-import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ Pooling = Literal["mean", "first"]
 
 _ROW_TO_LONGEST = 1.5
 """Longer rows fill better, but attention costs the square of their length."""
+_FULL_ENOUGH, _TRIES = 0.97, 4
+"""The share of real tokens at which the search for a row length stops, and its most tries."""
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
 
 
@@ -107,14 +110,37 @@ def similar_lengths(lengths: Tensor, device: str) -> Iterator[Tensor]:
 
 
 def _places(lengths: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each sequence's row and first column. The longest left goes to the emptiest row."""
-    places = np.zeros((2, len(lengths)), np.int64)
-    if sum(lengths) > 0.9 * max(lengths) * len(lengths):
+    """Each sequence's row and first column, for the row length that leaves the least padding."""
+    places, longest, tokens = np.zeros((2, len(lengths)), np.int64), max(lengths), sum(lengths)
+    if tokens >= _FULL_ENOUGH * longest * len(lengths):
         return np.arange(len(lengths)), places[1]
-    count = int(np.ceil(sum(lengths) / (_ROW_TO_LONGEST * max(lengths))))
-    rows = [(0, row) for row in range(count)]
-    for sequence in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
-        filled, row = rows[0]
-        places[:, sequence] = row, filled
-        heapq.heapreplace(rows, (filled + lengths[sequence], row))
+    tried = []
+    for count in range(math.ceil(tokens / (_ROW_TO_LONGEST * longest)), 0, -1)[:_TRIES]:
+        room = max(longest, math.ceil(tokens / count / (_FULL_ENOUGH + 1) * 2))
+        rows = _filled(lengths, room)
+        tried.append((len(rows) * room, rows))
+        if tokens >= _FULL_ENOUGH * len(rows) * room:
+            break
+    for number, row in enumerate(min(tried)[1]):
+        places[0, row], places[1, row] = number, [0, *accumulate(lengths[n] for n in row[:-1])]
     return places[0], places[1]
+
+
+def _filled(lengths: list[int], room: int) -> list[list[int]]:
+    """Each row takes the longest sequence left, and then those that fill it best, long ones first."""
+    left, rows = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), []
+    while left:
+        row = [left.pop(0)]
+        free = room - lengths[row[0]]
+        sums = [1]  # bit s of sums[n]: whether some of the first n that are left add up to s
+        for sequence in left:
+            if sums[-1] >> free:
+                break
+            sums.append((sums[-1] | sums[-1] << lengths[sequence]) & (2 << free) - 1)
+        wanted = sums[-1].bit_length() - 1
+        for n in reversed(range(len(sums) - 1)):
+            if not sums[n] >> wanted & 1:
+                row.append(left.pop(n))
+                wanted -= lengths[row[-1]]
+        rows.append(row)
+    return rows

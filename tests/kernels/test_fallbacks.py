@@ -143,8 +143,8 @@ def test_without_onednns_operators_frozen_layers_use_torchs_product(patch, missi
 
 
 def test_onednn_is_used_where_the_processor_suits_it():
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    assert frozen_product._has_onednn() == (is_x86 and torch.backends.mkldnn.is_available())
+    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    assert frozen_product._has_onednn() == (is_wide and torch.backends.mkldnn.is_available())
 
 
 def test_without_the_profilers_private_record_peak_memory_is_the_same(patch):

@@ -15,6 +15,7 @@ from geoaft.models.attaching import attach
 from geoaft.models.attending import Call
 from geoaft.models.calibration import Visit, visit_terms
 from geoaft.models.config import GeoAFTConfig
+from geoaft.models.fast_layers import speed_up
 from geoaft.models.sites import choose_sites, find_sites
 from geoaft.tasks.finetune.dropout import Dropout
 from geoaft.tasks.finetune.wrapping import added_modules, wrap
@@ -89,6 +90,7 @@ class AdaptedModel(HeadOnly):
             lower = {site.block for site in self.sites} - blocks
             self.network = wrap(network, method, generator, lower)
             added = added_modules(self.network)
+        speed_up(self.network, self.sites)
         self._dropout = Dropout(adapted, self.sites, added, method.trains_with_dropout())
 
     def forward(self, packed: Packed) -> Tensor:
