@@ -4,7 +4,8 @@
 
 Each side builds its model, trains it, and scores validation once. `Trainer` pads each batch to its
 longest text, and is given the fit's start, batch order and head. What a regime does once for all
-its fits, such as tokenising, is left out on both sides. Times are the process's processor time.
+its fits, such as tokenising, is left out on both sides, and both keep freed memory. Times are the
+process's processor time.
 """
 
 import argparse

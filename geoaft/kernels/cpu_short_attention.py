@@ -49,7 +49,7 @@ class _Rules(NamedTuple):
 
 def short_attention(q: Tensor, k: Tensor, values: Tensor, context: Context) -> Tensor | None:
     """For float32 (batch, heads, tokens, ·) tensors. None if SDPA should take this call."""
-    if context.bias is not None or q.shape[:2] != k.shape[:2] or not q.numel():
+    if context.bias is not None or not q.shape[:2] == k.shape[:2] == values.shape[:2]:
         return None
     if q.shape[3] % LANES or values.shape[3] % LANES:
         return None
@@ -64,9 +64,9 @@ def short_attention(q: Tensor, k: Tensor, values: Tensor, context: Context) -> T
 
 def _runs(context: Context, batch: int, queries: int, keys: int) -> Array | None:
     """Each query's first key and number of keys, unless one has a gap or the heads differ."""
-    mask = np.ones((1, 1, 1, 1), bool) if context.mask is None else context.mask.numpy()
-    if mask.shape[1] > 1 or mask.dtype != bool:
+    if context.mask is not None and (context.mask.shape[1] > 1 or context.mask.dtype != torch.bool):
         return None
+    mask = np.ones((1, 1, 1, 1), bool) if context.mask is None else context.mask.numpy()
     mask = np.broadcast_to(mask[:, 0], (len(mask), queries, keys))
     mask = np.tril(mask) if context.is_causal else mask
     runs = np.empty((2, batch, queries), np.intp)

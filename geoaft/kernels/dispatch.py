@@ -16,6 +16,8 @@ from geoaft.kernels.context import Context
 
 Result = TypeVar("Result")
 
+_FEWEST_VALUES = 2**13  # with fewer, torch is as fast, and a dry run need not wait for numba
+
 
 def lp_distance_for(u: Tensor) -> Callable[[Tensor, Tensor, Tensor], Tensor] | None:
     if not u.is_cpu or u.dtype != torch.float32 or not _untraced(_numba_runs)():
@@ -45,7 +47,8 @@ def lp_attention_for(q: Tensor, values: Tensor, context: Context) -> Callable[..
 def suits_cpu_kernels(*tensors: Tensor) -> bool:
     """Whether numba's kernels of plain attention, GELU and dropout may take these."""
     is_plain = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
-    return is_plain and not torch.is_autocast_enabled("cpu") and _numba_runs()
+    is_large = tensors[0].numel() >= _FEWEST_VALUES
+    return is_plain and is_large and not torch.is_autocast_enabled("cpu") and _numba_runs()
 
 
 def _untraced(kernel: Callable[..., Result]) -> Callable[..., Result]:
@@ -61,8 +64,8 @@ def _numba_runs() -> bool:
         check_numba()
     except Exception as error:  # a release may drop or change a private part in any way
         warnings.warn(
-            "Lp distances will run in plain PyTorch, which is slower, because this numba cannot "
-            f"build GeoAFT's kernels: {error!r:.200}",
+            "Lp distances and other kernels will run in plain PyTorch, which is slower, because "
+            f"this numba cannot build GeoAFT's kernels: {error!r:.200}",
             stacklevel=1,
         )
         return False

@@ -46,8 +46,10 @@ def _faster_forward(module: Any) -> Callable[..., Tensor] | None:
     kind = type(module)
     if kind is nn.Dropout:
         return _dropout
-    if kind is nn.GELU or kind in _GELUS:
-        return partial(_gelu, _GELUS[kind] if kind in _GELUS else module.approximate == "tanh")
+    if kind is nn.GELU:
+        return partial(_gelu, module.approximate == "tanh")
+    if kind in _GELUS:
+        return partial(_gelu, _GELUS[kind])
     lora = sys.modules.get("peft.tuners.lora")  # it takes seconds to load
     return _lora if lora and kind is lora.Linear and _is_plain_lora(module) else None
 

@@ -1,10 +1,11 @@
 """Batches of sequences with almost no padding: short ones share a row, behind a mask."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +16,11 @@ Pooling = Literal["mean", "first"]
 
 _ROW_TO_LONGEST = 1.5
 """Longer rows fill better, but attention costs the square of their length."""
-_FULL_ENOUGH, _TRIES = 0.97, 4
-"""The share of real tokens at which the search for a row length stops, and its most tries."""
+_FULL_ENOUGH, _ROWS_TRIED = 0.98, 16
+"""When swapping stops: at this share of real tokens, or if so many rows offer no swap."""
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
+_Row = tuple[int, list[int]]
+"""Its number of tokens, and its sequences."""
 
 
 @dataclass(frozen=True)
@@ -110,37 +113,38 @@ def similar_lengths(lengths: Tensor, device: str) -> Iterator[Tensor]:
 
 
 def _places(lengths: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each sequence's row and first column, for the row length that leaves the least padding."""
-    places, longest, tokens = np.zeros((2, len(lengths)), np.int64), max(lengths), sum(lengths)
-    if tokens >= _FULL_ENOUGH * longest * len(lengths):
-        return np.arange(len(lengths)), places[1]
-    tried = []
-    for count in range(math.ceil(tokens / (_ROW_TO_LONGEST * longest)), 0, -1)[:_TRIES]:
-        room = max(longest, math.ceil(tokens / count / (_FULL_ENOUGH + 1) * 2))
-        rows = _filled(lengths, room)
-        tried.append((len(rows) * room, rows))
-        if tokens >= _FULL_ENOUGH * len(rows) * room:
-            break
-    for number, row in enumerate(min(tried)[1]):
-        places[0, row], places[1, row] = number, [0, *accumulate(lengths[n] for n in row[:-1])]
-    return places[0], places[1]
+    """Each sequence's row and first column. The longest left goes to the emptiest row."""
+    if sum(lengths) > 0.9 * max(lengths) * len(lengths):
+        return np.arange(len(lengths)), np.zeros(len(lengths), np.int64)
+    count = math.ceil(sum(lengths) / (_ROW_TO_LONGEST * max(lengths)))
+    rows: list[_Row] = [(0, []) for _ in range(count)]
+    for sequence in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
+        filled, members = rows[0]
+        heapq.heapreplace(rows, (filled + lengths[sequence], [*members, sequence]))
+    rows.sort()
+    while rows[-1][0] * count * _FULL_ENOUGH > sum(lengths) and _shorten_last(rows, lengths):
+        rows.sort()
+    places = [(0, 0)] * len(lengths)
+    for row, (filled, members) in enumerate(rows):
+        for sequence in members:
+            filled -= lengths[sequence]
+            places[sequence] = row, filled
+    table = np.array(places)
+    return table[:, 0], table[:, 1]
 
 
-def _filled(lengths: list[int], room: int) -> list[list[int]]:
-    """Each row takes the longest sequence left, and then those that fill it best, long ones first."""
-    left, rows = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), []
-    while left:
-        row = [left.pop(0)]
-        free = room - lengths[row[0]]
-        sums = [1]  # bit s of sums[n]: whether some of the first n that are left add up to s
-        for sequence in left:
-            if sums[-1] >> free:
-                break
-            sums.append((sums[-1] | sums[-1] << lengths[sequence]) & (2 << free) - 1)
-        wanted = sums[-1].bit_length() - 1
-        for n in reversed(range(len(sums) - 1)):
-            if not sums[n] >> wanted & 1:
-                row.append(left.pop(n))
-                wanted -= lengths[row[-1]]
-        rows.append(row)
-    return rows
+def _shorten_last(rows: list[_Row], lengths: list[int]) -> bool:
+    """Swap a sequence of the fullest row with a shorter one, in the emptiest row that can."""
+    most, ours = rows[-1]
+    for row, (filled, theirs) in enumerate(rows[:_ROWS_TRIED]):
+        swaps = [
+            (abs(most - filled - 2 * change), change, a, b)
+            for a, b in product(ours, theirs)
+            if 0 < (change := lengths[a] - lengths[b]) < most - filled
+        ]
+        if swaps:
+            _, change, a, b = min(swaps)
+            ours[ours.index(a)], theirs[theirs.index(b)] = b, a
+            rows[-1], rows[row] = (most - change, ours), (filled + change, theirs)
+            return True
+    return False
