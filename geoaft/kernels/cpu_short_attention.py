@@ -57,7 +57,7 @@ def short_attention(q: Tensor, k: Tensor, values: Tensor, context: Context) -> T
     if runs is None or (runs[1].max() > _LONGEST and not context.dropout):
         return None
     seed = dropout_seed() if context.dropout else 0
-    rules = _Rules(*runs, np.float32(context.scale), np.float32(context.dropout), seed)
+    rules = _Rules(runs[0], runs[1], np.float32(context.scale), np.float32(context.dropout), seed)
     out: Tensor = _Attention.apply(rules, *map(rows_contiguous, (q, k, values)))  # type: ignore[no-untyped-call]
     return out
 

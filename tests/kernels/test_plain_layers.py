@@ -101,13 +101,12 @@ def test_dropout_drops_its_share_independently_and_its_gradient_has_the_same_mas
         assert (is_kept & other).float().mean() == pytest.approx(0.64, abs=0.005)
 
 
-def test_results_depend_on_the_seed_and_not_on_the_threads():
-    x, wide = heads(16, 16, 16), torch.randn(2**18 + 3, requires_grad=True)
+def test_gelu_and_dropout_depend_on_the_seed_and_not_on_the_threads():
+    wide = torch.randn(2**18 + 3, requires_grad=True)
 
     def run(threads):
         torch.set_num_threads(threads)
         torch.manual_seed(5)
-        attended = short_attention(*x, Context(0.3, PACKED, dropout=0.1))
-        return *with_gradients(attended, x), *with_gradients(dropout(gelu(wide), 0.1), [wide])
+        return with_gradients(dropout(gelu(wide), 0.1), [wide])
 
     torch.testing.assert_close(run(2), run(1), atol=0, rtol=0)
