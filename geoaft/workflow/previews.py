@@ -60,7 +60,8 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     with _context(file, device) as context:
         seconds = list(_time_some_cells(plan, context))
     minutes = fmean(seconds) * len(pairs) / jobs / 60
-    print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {len(seconds)} cells.")
+    timed = f"{len(seconds)} of the {len(pairs)} cells"
+    print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {timed}.")
     if any(resources.has_model(regime.setting) for regime in plan.regimes.values()):
         print("That leaves out passing the data through each frozen model, once.")
 

@@ -25,7 +25,7 @@ def served(tmp_path):
 
 
 @pytest.fixture
-def memoized(tmp_path, monkeypatch):
+def kept(tmp_path, monkeypatch):
     monkeypatch.setenv("GEOAFT_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "data/toy").mkdir(parents=True)
