@@ -1,10 +1,11 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 INSTALLED := .venv/installed
 DEVELOPING := .venv/installed-dev
 
-.PHONY: reproduce setup setup-dev test test-real test-slurm sweep lint constraints
+.PHONY: reproduce setup setup-dev test test-slow test-real test-slurm sweep lint constraints
 
 reproduce: $(INSTALLED)  ## Train the default studies, and write reports/index.html
 	$(BIN)/snakemake --cores $(CORES)
@@ -14,7 +15,10 @@ setup: $(INSTALLED)  ## Only install
 setup-dev: $(DEVELOPING)  ## Also install what the tests and the linters need
 
 test: $(DEVELOPING)  ## Needs no network
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
+
+test-slow: $(DEVELOPING)  ## Whole runs of Snakemake, the wheel, and fresh compiles. Needs no network
+	$(PYTEST) -m 'slow and not real'
 
 test-real: $(DEVELOPING)  ## Downloads pretrained models
 	$(BIN)/pytest -m real

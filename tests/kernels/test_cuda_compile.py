@@ -13,7 +13,10 @@ import torch
 
 from tests.kernels.reference import INPUTS, evaluate, plain_case
 
-pytestmark = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton"),
+]
 
 H100_SHARED_BYTES = 227 * 1024
 

@@ -103,6 +103,7 @@ def test_an_amendment_takes_a_plug_ins_new_default_or_option(project, key, value
     assert amend(project.file, "a fix").current.methods["geometry"].trials[0][key] == value
 
 
+@pytest.mark.slow
 def test_the_snakefile_the_gates_the_report_and_the_audit_execute_no_plug_in(project):
     spy = "import os\nif os.path.exists('watching'): open('executed', 'w').close()\n"
     freeze(plugged(project, MINE + spy))

@@ -51,6 +51,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_renders_every_published_study_to_the_same_bytes_on_any_cores(clone):
     first, page = written(clone), (clone / layout.REPORT).read_text(encoding="utf-8")
     names = [folder.name for folder in (clone / layout.PUBLISHED).iterdir()]

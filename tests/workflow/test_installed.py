@@ -11,6 +11,8 @@ from benchmarks.common import REPOSITORY
 from geoaft.errors import InputError
 from geoaft.workflow.installed import make_study_folder
 
+pytestmark = pytest.mark.slow
+
 
 def python(*arguments, cwd, **environment):
     command = [sys.executable, *map(str, arguments)]

@@ -16,6 +16,8 @@ from geoaft.report.page import write_report
 from geoaft.workflow.studies import open_study
 from tests.projects import TOY, assert_same_bits, cell_records, small_study
 
+pytestmark = pytest.mark.slow
+
 
 def trained(output):
     """The cells that a run, or a dry run, trains."""
