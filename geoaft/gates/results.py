@@ -36,6 +36,8 @@ class Written:
 
     def beside(self, name: str, today: pd.DataFrame) -> pd.DataFrame:
         """Today's rows, with the verdict that format 1 stored wherever that is another."""
+        if today.empty or self.rows.empty:  # pandas cannot join on keys that have no values
+            return today
         column = "verdict" if self.format == 1 else STORED_VERDICT
         old = self.rows.drop_duplicates(KEYS[name]).set_index(KEYS[name])[column]
         stored = today.join(old.rename("old"), on=KEYS[name])["old"].astype("str")

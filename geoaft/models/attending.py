@@ -115,7 +115,7 @@ def attend(
         eager = eager_attention(type(module)) if current.is_eager else None
         sdpa = vars(module).get(PLAIN_ATTENTION, sdpa_attention_forward)
         if own := eager or (None if with_weights else sdpa):
-            return own(*given, **kwargs)
+            return own(*given, **kwargs)  # type: ignore[no-any-return]
 
     call = _translate(*given, **kwargs)
     if adapter is None or term is None or len(adapter.heads) == query.shape[1]:

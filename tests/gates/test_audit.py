@@ -262,6 +262,18 @@ def test_the_command_prints_a_table_or_json_exits_by_soundness_and_loads_no_torc
     assert "hashes" in [check["check"] for check in found["checks"] if check["problems"]]
 
 
+def test_a_study_with_no_claims_is_published(project):
+    study = small_study(gates={}, regimes={"toy": small_study()["regimes"]["toy"]})
+    del study["map"]
+    project.freeze(study)
+    project.run_in_process()
+    (published,) = publish([])
+    assert (published / layout.METRICS).read_bytes() == (
+        project.folder / layout.METRICS
+    ).read_bytes()
+    assert not any(finding.problems for finding in audit_folder(published))
+
+
 def test_publish_copies_sound_results_and_refuses_others(finished):
     (published,) = publish([])
     assert sorted(path.name for path in published.iterdir()) == sorted(
