@@ -12,6 +12,7 @@ from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
 from geoaft.geometry.heads import centre
 from geoaft.geometry.support import Support
 from geoaft.geometry.term import ScoreTerm, full_precision
+from geoaft.kernels.centring import centred
 from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import lp_attention_for
 
@@ -60,7 +61,7 @@ def attention(
         is_plain = softcap is None and sinks is None
         if isinstance(form, Bilinear):
             if is_plain:
-                return _by_sdpa(q, k, v, form, context)
+                return _by_sdpa(q, centred(q, k, context.scale), v, form, context)
             form = _as_pairwise(form, wide_q, wide_k)
         # The kernels cannot train a bias, and draw their own dropout. A reentrant checkpoint's two
         # passes must draw alike, and only the second knows whether the bias needs a gradient.

@@ -15,6 +15,7 @@ from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import pair_dot
 from geoaft.geometry.support import EVERY_KEY, Support, valid_pairs
 from geoaft.geometry.term import ScoreTerm
+from geoaft.kernels.centring import centred
 from geoaft.models.interface import eager_attention
 from geoaft.models.unwrapping import ADAPTER
 
@@ -113,7 +114,7 @@ def attend(
         current.observer(module, _translate(*given, **kwargs))
     if term is None:
         eager = eager_attention(type(module)) if current.is_eager else None
-        sdpa = vars(module).get(PLAIN_ATTENTION, sdpa_attention_forward)
+        sdpa = vars(module).get(PLAIN_ATTENTION, plain_attention)
         if own := eager or (None if with_weights else sdpa):
             return own(*given, **kwargs)  # type: ignore[no-any-return]
 
@@ -123,6 +124,15 @@ def attend(
     else:
         results = _on_some_heads(call, term, adapter.heads, with_weights)
     return results[0].transpose(1, 2).contiguous(), results[1] if with_weights else None
+
+
+def plain_attention(
+    module: nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, **kwargs: Any
+) -> tuple[Tensor, None]:
+    """transformers' `sdpa`, with accurate gradients where scores are large."""
+    if q.dim() == 4:
+        k = centred(q, k, kwargs.get("scaling") or q.shape[3] ** -0.5)
+    return sdpa_attention_forward(module, q, k, v, attention_mask, **kwargs)
 
 
 def _check_arguments(module: nn.Module, arguments: dict[str, Any]) -> None:

@@ -13,14 +13,13 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 from transformers.activations import GELUActivation, GELUTanh, NewGELUActivation
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.pytorch_utils import Conv1D
 
 from geoaft.kernels.allocator import keep_freed_memory
 from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import suits_cpu_kernels
 from geoaft.kernels.frozen_product import FrozenLinear
-from geoaft.models.attending import PLAIN_ATTENTION, implies_causality
+from geoaft.models.attending import PLAIN_ATTENTION, implies_causality, plain_attention
 from geoaft.models.routing import send_to
 from geoaft.models.sites import Site
 
@@ -117,7 +116,7 @@ def _attend(
         context = Context(scale, mask, kwargs.get("position_bias"), is_causal, dropout)
         if (out := short_attention(q, k, v, context)) is not None:
             return out.transpose(1, 2), None
-    return sdpa_attention_forward(module, q, k, v, mask, **kwargs)
+    return plain_attention(module, q, k, v, mask, **kwargs)
 
 
 AttentionInterface.register(_NAME, _attend)
