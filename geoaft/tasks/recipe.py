@@ -32,6 +32,8 @@ class Recipe(Options):
     """Whether a pretrained model's own dropout is on in training."""
     autocast: Literal["bf16"] | None = None
     """The precision of training's matrix products. Weights and scoring stay in float32."""
+    centre_keys: bool = True
+    """Whether keys with a large shared part are centred, which keeps gradients accurate."""
     keep: Keep = "last"
     """Which of the evaluated checkpoints is the result: the last, or the best on validation."""
     evaluations: Annotated[int, Field(ge=1, le=1000)] = 4
@@ -61,5 +63,5 @@ class FineTuningRecipe(Recipe):
 BEFORE_RECIPES = Earlier(
     dict.fromkeys(("epochs", "clip", "autocast"))
     | {"warmup": 0.0, "schedule": "cosine", "weight_decay": 0.0, "accumulate": 1}
-    | {"dropout": False, "keep": "last", "evaluations": 1}
+    | {"dropout": False, "centre_keys": False, "keep": "last", "evaluations": 1}
 )

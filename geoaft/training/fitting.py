@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from geoaft.errors import InputError
+from geoaft.kernels.centring import centring
 from geoaft.methods.method import Method
 from geoaft.methods.stacking import stack
 from geoaft.tasks.recipe import Recipe
@@ -92,7 +93,10 @@ class Fits:
         device = self.parameters[0].device
         if self.seed is not None:
             global_generator(device).manual_seed(hash((self.seed, number)) % 2**63)
-        with torch.autocast(device.type, torch.bfloat16) if self.recipe.autocast else nullcontext():
+        with (
+            torch.autocast(device.type, torch.bfloat16) if self.recipe.autocast else nullcontext(),
+            centring(self.recipe.centre_keys),
+        ):
             loss = self.problem.training_loss(self.model, batch)
         if self.recipe.accumulate > 1:
             loss = loss / self.recipe.accumulate

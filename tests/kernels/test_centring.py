@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from geoaft.kernels.centring import centred
+from geoaft.kernels.centring import centred, centring
 from geoaft.models.attending import plain_attention
+from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
 
 
 def gradients(attend, dtype, key_heads=4):
@@ -33,3 +34,11 @@ def test_gradients_match_float64_when_keys_share_a_large_part(key_heads):
 def test_ordinary_keys_are_left_to_the_last_bit():
     q, k = (torch.randn(2, 4, 9, 16, requires_grad=True) for _ in range(2))
     assert torch.equal(centred(q, k, 0.25), k)
+
+
+def test_a_study_from_before_recipes_keeps_its_arithmetic():
+    q, k = (100 * torch.randn(2, 4, 9, 16, requires_grad=True) for _ in range(2))
+    with centring(BEFORE_RECIPES.value["centre_keys"]):
+        assert centred(q, k, 0.25) is k
+    with centring(FineTuningRecipe().centre_keys):
+        assert not centred(q, k, 0.25)[:, :, 0].any()
