@@ -106,7 +106,8 @@ def test_no_label_of_a_figure_overlaps_or_is_cut_off(request, browser, project_n
 
 
 def test_the_published_map_is_mostly_decided_and_no_mark_contradicts_its_interval(published):
-    lines = RegimeMap.of(gather_published(published).studies).lines
+    mapped = [study for study in gather_published(published).studies if study.is_mapped]
+    lines = RegimeMap.of(mapped).lines
     rows = [tile.row for line in lines for tile in line.tiles if tile.registered]
     for row in rows:
         low, high, margin = row.lower, row.upper, row.margin
