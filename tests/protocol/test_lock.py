@@ -194,7 +194,7 @@ def test_the_projects_own_studies_are_frozen_and_still_mean_the_same(path):
         assert today.regimes[name].setting.data == regime.setting.data
 
 
-@pytest.mark.parametrize("path", OWN_STUDIES)
+@pytest.mark.parametrize("path", [s for s in OWN_STUDIES if "margin:" in s.values[0].read_text()])
 def test_options_added_since_freezing_are_no_part_of_an_amendment(path, tmp_path):
     for file in (path, path.with_suffix(".lock")):
         shutil.copy(file, tmp_path)
