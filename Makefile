@@ -21,7 +21,7 @@ test-slow: $(DEVELOPING)  ## Whole runs of Snakemake, the wheel, and fresh compi
 	$(PYTEST) -m 'slow and not real'
 
 test-real: $(DEVELOPING)  ## Downloads pretrained models
-	$(BIN)/pytest -m real
+	$(PYTEST) -m real
 
 test-slurm: $(DEVELOPING)  ## Needs root, and Debian's slurm-wlm, munge and iproute2
 	$(BIN)/pip install --constraint constraints.txt --editable '.[slurm]'
