@@ -43,6 +43,7 @@ regimes:
     scored_tokens: 128
     steps: 60
     batch_size: 3
+    training: {centre_keys: true}
     sweep: *rounding
 
 # A geometry of width 8 has the parameters of a LoRA of rank 4, and the two together those of rank 8.

@@ -24,6 +24,7 @@ regimes:
     scored_tokens: 256
     steps: 100
     batch_size: 4
+    training: {centre_keys: true}
 
 # A geometry of width 8 has the parameters of a LoRA of rank 4, and the two together those of rank 8.
 methods:
