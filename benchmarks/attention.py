@@ -1,13 +1,17 @@
 """`geoaft.attention`, forward + backward, against its peers. It uses a GPU if there is one.
 
-    python -m benchmarks.attention [lp] [dot] [families] [router] [--threads 1]
+    python -m benchmarks.attention [lp] [families] [conditions] [first-call] [router] [--threads 1]
 
 Every input and parameter gets a gradient, on both sides.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 from copy import deepcopy
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import torch
 import torch.nn.functional as F
@@ -124,34 +128,107 @@ def lp():
 
 
 def plain(q, k, v, residual):
-    term = residual.unit_scores(q.float(), k.float()) * residual.gate.view(-1, 1, 1)
+    u, w = residual.project(q.float(), k.float())
+    term = residual.family.score().plain(u, w) * residual.gate.view(-1, 1, 1)
     return (q @ k.mT * WIDTH**-0.5 + term).softmax(-1).to(v.dtype) @ v
 
 
-def against_sdpa(families, sizes):
-    print_header(
-        "Batch × heads × tokens", "m", "SDPA, ms (peak MiB)", *(f"`{name}`" for name in families)
-    )
+def families():
+    """Time over SDPA's, with peak MiB."""
+    names, sizes = sorted(REGISTRY["family"]), ((32, 8), (128, 8), (512, 16), (1024, 8))
+    columns = {}
     for tokens, m in sizes:
         work = {}
-        for family in families:
+        for family in names:
             size, step = problem(family, tokens, m)
-            if tokens <= 512:
+            if tokens <= 128:
                 check_equal(step(geoaft.attention), step(plain))
             work |= {family: partial(step, geoaft.attention), "sdpa": partial(step, sdpa)}
-        ms = timed(work, 0.5, 5 if tokens < 4096 else 3)
-        cells = (f"{ms[name] / ms['sdpa']:.2f}× ({peak(work[name])})" for name in families)
-        print_row(size, m, f"{ms['sdpa']:,.{DIGITS}f} ({peak(work['sdpa'])})", *cells)
+        ms = timed(work, 0.3)
+        cells = [f"{ms[name] / ms['sdpa']:.2f}× ({peak(work[name])})" for name in names]
+        columns[f"{size}, m = {m}"] = [
+            f"{ms['sdpa']:,.{DIGITS}f} ms ({peak(work['sdpa'])})",
+            *cells,
+        ]
+    print_header("Batch × heads × tokens", *columns)
+    for row in zip(["SDPA", *(f"`{name}`" for name in names)], *columns.values(), strict=True):
+        print_row(*row)
 
 
-def dot():
-    sizes = ((32, 8), (128, 8), (512, 4), (512, 8), (512, 16), (1024, 8), (4096, 8))
-    against_sdpa(("dot", "cosine", "squared_l2", "mahalanobis"), sizes)
+def condition(batch, heads, queries, keys, width, key_heads=None, dtype=DTYPE, **rules):
+    """A function from a family, or None for SDPA, to a step. A lone query takes no gradient."""
+    shapes = ((heads, queries), *[(key_heads or heads, keys)] * 2)
+    inputs = [  # laid out as a model's projections give them, or as its cache holds them
+        torch.randn(batch, tokens, count, width, device=DEVICE, dtype=dtype).transpose(1, 2)
+        for count, tokens in shapes
+    ]
+    inputs = [x.contiguous() if queries == 1 else x.requires_grad_() for x in inputs]
+    if rules.pop("padded", False):
+        lengths = torch.linspace(keys / 2, keys, batch, device=DEVICE).view(-1, 1, 1, 1)
+        rules["mask"] = torch.arange(keys, device=DEVICE) < lengths
+
+    def step(residual):
+        with torch.set_grad_enabled(queries > 1):
+            if residual is None:
+                given = (rules.get("mask"), rules.get("dropout", 0.0), "is_causal" in rules)
+                out = F.scaled_dot_product_attention(*inputs, *given, enable_gqa=bool(key_heads))
+            else:
+                out = geoaft.attention(*inputs, residual, **rules)
+        if queries > 1:
+            learned = residual.parameters() if residual else ()
+            torch.autograd.grad(out, [*inputs, *learned], out.detach())
+
+    def for_family(family):
+        if family is None:
+            return partial(step, None)
+        residual = geoaft.GeometryResidual(family, heads, width, 6).to(DEVICE)
+        residual.gate.data.fill_(0.5)
+        return partial(step, residual)
+
+    return for_family
 
 
-def families():
-    timed = ("lp", "dot", "cosine", "squared_l2", "mahalanobis")
-    against_sdpa([name for name in REGISTRY["family"] if name not in timed], ((128, 8), (1024, 8)))
+def conditions():
+    """Time over that of SDPA under the same conditions, at m = 6."""
+    names, usual = ("dot", "lp", "hyperbolic", "mixed_curvature"), (3, 5, 389, 389, 48)
+    cases = {
+        "No mask": condition(*usual),
+        "Causal": condition(*usual, is_causal=True),
+        "A quarter of the keys are padding": condition(*usual, padded=True),
+        "Dropout": condition(*usual, dropout=0.1),
+        "Causal, and one head of keys": condition(*usual, key_heads=1, is_causal=True),
+        "bfloat16": condition(*usual, dtype=torch.bfloat16),
+        "One query, 100 cached keys": condition(1, 9, 1, 100, 64, key_heads=3),
+        "One query, 2,000 cached keys": condition(1, 9, 1, 2000, 64, key_heads=3),
+    }
+    print_header("Conditions", "SDPA, ms", *(f"`{name}`" for name in names))
+    for title, for_family in cases.items():
+        ms = timed({name: for_family(name) for name in (None, *names)}, 0.3)
+        print_row(title, f"{ms[None]:.2f}", *(f"{ms[name] / ms[None]:.2f}×" for name in names))
+
+
+FIRST_CALL = """
+import sys, time, torch
+from geoaft import GeometryResidual, attention
+device, threads = sys.argv[2], int(sys.argv[3])
+torch.set_num_threads(threads)
+q = torch.randn(4, 12, 128, 64, device=device, requires_grad=True)
+residual, start = GeometryResidual(sys.argv[1], 12, 64).to(device), time.perf_counter()
+attention(q, q, q, residual).sum().backward()
+q.grad.sum().item()
+print(f"{time.perf_counter() - start:.1f} s")
+"""
+
+
+def first_call():
+    """Forward and backward in a new process, with an empty cache and then with a full one."""
+    print_header("Family", "Threads", "First ever", "First in a later process")
+    for family, threads in (("lp", 1), ("lp", 2), ("mixed_curvature", 2)):
+        with TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", FIRST_CALL, family, DEVICE, str(threads)]
+            folders = dict.fromkeys(("NUMBA_CACHE_DIR", "TRITON_CACHE_DIR"), cache)
+            run = partial(subprocess.check_output, command, env=os.environ | folders, text=True)
+            print_row(f"`{family}`", threads, run().strip(), run().strip())
 
 
 @torch.no_grad()
@@ -178,7 +255,8 @@ def router():
 
 
 def main():
-    tables = {"lp": lp, "dot": dot, "families": families, "router": router}
+    tables = {"lp": lp, "families": families, "conditions": conditions}
+    tables |= {"first-call": first_call, "router": router}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--threads", type=int, default=1)

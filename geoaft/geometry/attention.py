@@ -8,13 +8,14 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from geoaft.geometry.compiling import widen
-from geoaft.geometry.forms import Bilinear, Form, Norm, Pairwise
-from geoaft.geometry.heads import centre
+from geoaft.geometry.forms import Bilinear, Form, Pairwise
+from geoaft.geometry.heads import centre, ungrouped
 from geoaft.geometry.support import Support
 from geoaft.geometry.term import ScoreTerm, full_precision
 from geoaft.kernels.centring import centred
 from geoaft.kernels.context import Context
-from geoaft.kernels.dispatch import lp_attention_for
+from geoaft.kernels.dispatch import can_fuse_attention
+from geoaft.kernels.fused import fused_attention, result_dtype
 
 _BLOCK_PAIRS = 2**21
 """The general path holds the scores of this many query-key pairs at once, over all heads."""
@@ -46,7 +47,8 @@ def attention(
 
     `mask` is boolean, True where a query may attend; it and `bias` broadcast to (batch, heads,
     queries, keys). With `is_causal`, query i also sees no key after the i-th, as in PyTorch. A
-    query with no valid key gives zeros. `scale` is 1/√head_dim by default.
+    query with no valid key gives zeros. `scale` is 1/√head_dim by default. k and v may have fewer
+    heads than q, each shared by a group of neighbouring ones.
 
     `softcap` bounds scale · q·k alone, by `soft_capped`. `sinks` is a score per head that joins
     each row's softmax and has no value; the residual is centred over each query's valid keys.
@@ -56,20 +58,18 @@ def attention(
         raise ValueError(
             f"v must have k's batch, heads and tokens: {tuple(v.shape)}, {tuple(k.shape)}"
         )
+    support, is_plain = Support(mask, is_causal, bias), softcap is None and sinks is None
+    if is_plain and can_fuse_attention(q, v, context) and (term := residual.fused(q, k, support)):
+        return fused_attention(q, k, v, context, term.score, term.points, term.maps)
+    k, v = ungrouped(k, q), ungrouped(v, q)
     with full_precision(q, k) as (wide_q, wide_k):
-        form = residual.form(wide_q, wide_k, Support(mask, is_causal, bias))
-        is_plain = softcap is None and sinks is None
+        form = residual.form(wide_q, wide_k, support)
         if isinstance(form, Bilinear):
             if is_plain:
                 return _by_sdpa(q, centred(q, k, context.scale), v, form, context)
             form = _as_pairwise(form, wide_q, wide_k)
-        # The kernels cannot train a bias, and draw their own dropout. A reentrant checkpoint's two
-        # passes must draw alike, and only the second knows whether the bias needs a gradient.
-        can_fuse = is_plain and not (dropout and bias is not None)
-        if isinstance(form, Norm) and can_fuse and (fused := lp_attention_for(q, v, context)):
-            points = form.maps if form.maps and q.is_cpu else form.points()
-            return fused(q, k, v, *points, form.p, form.weight, context)
-        return _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context).to(q.dtype)
+        out = _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context)
+    return out.to(result_dtype(q))
 
 
 def attention_weights(
@@ -86,7 +86,7 @@ def attention_weights(
 ) -> Tensor:
     """The (batch, heads, queries, keys) weights that `attention` averages the values with."""
     context = _context(q, k, mask, is_causal, scale, bias, 0.0, softcap, sinks)
-    with full_precision(q, k) as (wide_q, wide_k):
+    with full_precision(q, ungrouped(k, q)) as (wide_q, wide_k):
         return _weights(
             wide_q,
             wide_k,
@@ -112,10 +112,10 @@ def _context(
     softcap: float | None,
     sinks: Tensor | None,
 ) -> _Context:
-    if q.dim() != 4 or k.dim() != 4 or q.shape[:2] != k.shape[:2] or q.shape[3] != k.shape[3]:
+    if not (q.dim() == k.dim() == 4 and q.shape[::3] == k.shape[::3]) or q.shape[1] % k.shape[1]:
         raise ValueError(
-            "q and k must be (batch, heads, tokens, head_dim), equal except in tokens; "
-            f"got {tuple(q.shape)} and {tuple(k.shape)}"
+            "q and k must be (batch, heads, tokens, head_dim), equal except in tokens, or with "
+            f"several of q's heads to each of k's; got {tuple(q.shape)} and {tuple(k.shape)}"
         )
     if not 0 <= dropout < 1:
         raise ValueError(f"dropout must be in [0, 1); got {dropout}")

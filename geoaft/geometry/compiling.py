@@ -10,6 +10,7 @@ from geoaft.geometry.forms import Bilinear
 from geoaft.geometry.heads import linear
 from geoaft.geometry.support import Support
 from geoaft.geometry.term import ScoreTerm, full_precision
+from geoaft.kernels.fused import result_dtype
 
 Columns = Iterator[tuple[Tensor, Tensor]]
 """Blocks of q′, each with its block of k′."""
@@ -28,12 +29,10 @@ def compile_scores(
     """q′ and k′, for which scale · q′·k′ is the adapted score up to a constant per row.
 
     `scale` is 1/√head_dim by default; pass that same number, not one for the new width, to any
-    stock attention. This is how `attention` itself runs such a residual. A residual that has no
-    exact compiler raises ValueError. In half precision and under autocast, q′ and k′ are wider.
+    stock attention. A residual that has no exact compiler raises ValueError.
+    In half precision and under autocast, q′ and k′ are wider.
     """
-    device = q.device.type
-    is_cast = torch.is_autocast_enabled(device) and q.dtype != torch.float64
-    dtype = torch.get_autocast_dtype(device) if is_cast else q.dtype
+    dtype = result_dtype(q)
     with full_precision(q, k) as (wide_q, wide_k):
         form = residual.form(wide_q, wide_k, Support(mask, is_causal))
         if not isinstance(form, Bilinear):

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
-from geoaft.geometry.heads import each, for_heads, squared_norm
+from geoaft.geometry.heads import for_heads, squared_norm
 from geoaft.options import Options, Start
 
 
@@ -25,9 +25,5 @@ class Curved(Family):
         super().__init__(heads, dim, settings)
         self.log_curvature = nn.Parameter(torch.full((heads,), math.log(settings.curvature / dim)))
 
-    def curvature(self, like: Tensor) -> Tensor:
-        """|κ|, shaped to broadcast over scores."""
-        return each(for_heads(self.log_curvature, like).exp())
-
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:
-        return {"curvature": self.curvature(u).flatten() * squared_norm(u).mean((0, 2))}
+        return {"curvature": for_heads(self.log_curvature, u).exp() * squared_norm(u).mean((0, 2))}

@@ -1,5 +1,6 @@
 """A geometry of each query's own, chosen by a small selector from the query or from its keys."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -9,9 +10,29 @@ from geoaft.geometry.family import Family
 from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import each
 from geoaft.geometry.mechanisms import MECHANISMS, Quadratic
-from geoaft.geometry.selector import Hidden, Selector, Variation
+from geoaft.geometry.selector import Hidden, Selector, Variation, selected
 from geoaft.geometry.support import Support
+from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options
+
+
+@Formula
+def _selecting(
+    mechanism: Callable[..., Tensor],
+    u: Tensor,
+    v: Tensor,
+    hidden: Tensor | None,
+    output: Tensor,
+    *parameters: Tensor,
+) -> Tensor:
+    u, known = _parts(u, v)
+    return mechanism(u, v, selected(known, hidden, output), *parameters)
+
+
+def _parts(u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """The query's point and what the selector reads: any columns after it, or else itself."""
+    m = v.shape[-1]
+    return u[..., :m], u[..., m:] if u.shape[-1] > m else u
 
 
 class Dynamic(Family):
@@ -28,7 +49,7 @@ class Dynamic(Family):
 
     def __init__(self, heads: int, dim: int, settings: Settings) -> None:
         super().__init__(heads, dim, settings)
-        self.dim, self.variation = dim, settings.variation
+        self.variation = settings.variation
         self.reads_keys = settings.given == "neighbourhood"
         self.mechanism = MECHANISMS[settings.through](heads, dim)
         inputs = 2 * dim if self.reads_keys else dim
@@ -39,18 +60,17 @@ class Dynamic(Family):
         self.selector.draw(generator, self.variation)
 
     def condition(self, u: Tensor, v: Tensor, support: Support) -> Tensor:
-        known = u
-        if self.reads_keys:
-            mean, square = support.mean(torch.cat([v, v * v], -1), u.shape[2]).chunk(2, -1)
-            known = torch.cat([mean, square - mean * mean - 1], -1)
-        return torch.cat([u, self.selector(known)], -1)
+        if not self.reads_keys:
+            return u
+        mean, square = support.mean(torch.cat([v, v * v], -1), u.shape[2]).chunk(2, -1)
+        return torch.cat([u, mean, square - mean * mean - 1], -1)
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        scores: Tensor = self.mechanism(u[..., : self.dim], v, u[..., self.dim :])
-        return scores
+    def score(self) -> Score:
+        return _selecting.around(self.mechanism.score(), self.selector.hidden, self.selector.output)
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         if not isinstance(self.mechanism, Quadratic):
             return super().form(u, v, weight)
-        phi, psi = self.mechanism.features(u[..., : self.dim], v, u[..., self.dim :])
+        u, known = _parts(u, v)
+        phi, psi = self.mechanism.features(u, v, self.selector(known))
         return Bilinear(phi * each(weight), psi)

@@ -12,9 +12,9 @@ from geoaft import registry
 from geoaft.errors import under
 from geoaft.geometry.forms import Form, Pairwise
 from geoaft.geometry.support import Support
+from geoaft.kernels.dispatch import can_fuse_scores
+from geoaft.kernels.formula import Score
 from geoaft.options import Options
-
-_SHORTCUTS = {"form": {"forward"}, "unprojected_form": {"forward", "condition", "form"}}
 
 
 class Family(nn.Module):
@@ -25,6 +25,10 @@ class Family(nn.Module):
     """Defaults that differ when the family is a teacher, so that it is not a degenerate one."""
     needs_unit_scale: ClassVar[bool] = False
     """Whether calibration should scale u and v so that a coordinate has mean square 1."""
+    is_fused: ClassVar[bool] = False
+    """Whether `score` is all that it computes, so that the fused kernels may stand in for it."""
+    reads_keys = False
+    """Whether the `condition` of a fused family adds any columns."""
 
     def __init__(self, heads: int, dim: int, settings: Any) -> None:
         super().__init__()
@@ -35,9 +39,10 @@ class Family(nn.Module):
         """A fast form is for one formula. A subclass with another does not inherit it."""
         super().__init_subclass__(**options)
         own = set(vars(cls))
-        for shortcut, stands_for in _SHORTCUTS.items():
-            if own & stands_for and shortcut not in own:
-                setattr(cls, shortcut, getattr(Family, shortcut))
+        if own & {"forward", "score"} and "form" not in own:
+            cls.form = Family.form  # type: ignore[method-assign]
+        if own & {"forward", "score", "condition"}:
+            cls.is_fused = "score" in own and cls.forward is Family.forward
 
     def held_parameters(self) -> dict[nn.Parameter, float]:
         own = dict(self.named_parameters(recurse=False))
@@ -50,19 +55,22 @@ class Family(nn.Module):
         """u, followed by any columns that set each query's geometry. `forward` gets these."""
         return u
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        """The plain formula: (batch, heads, tokens, m) twice → (batch, heads, queries, keys)."""
+    def score(self) -> Score:
+        """g as a formula and its parameters. A family has this, or a `forward` of its own."""
         raise NotImplementedError
 
-    def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
-        """weight · g in its fastest form. Override it where g compiles to something cheaper."""
-        return Pairwise(u, v, weight, self)
+    def forward(self, u: Tensor, v: Tensor) -> Tensor:
+        """g for all pairs: (batch, heads, tokens, m) twice → (batch, heads, queries, keys)."""
+        score = self.score()
+        if not (can_fuse_scores(u, v) and score.can_compile(u.shape[3])):
+            return score.plain(u, v)
+        from geoaft.kernels.cpu.scores import fused_scores
 
-    def unprojected_form(
-        self, q: Tensor, k: Tensor, maps: tuple[Tensor, Tensor], weight: Tensor
-    ) -> Form | None:
-        """`form` of the projections of q and k, if its kernel can take them itself."""
-        return None
+        return fused_scores(score, u, v)
+
+    def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
+        """weight · g. Override it where g compiles to a dot product."""
+        return Pairwise(u, v, weight, self)
 
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:
         """The numbers that data can determine, per head of a sample u."""

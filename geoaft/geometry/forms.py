@@ -1,4 +1,4 @@
-"""The three shapes that a score term can take. Each has its own fast path through attention.
+"""The shapes that a score term can take. Each has its own path through attention.
 
 A form gives a term's scores up to a constant per row, which softmax ignores.
 """
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from geoaft.geometry.heads import each, pair_dot, projected
-from geoaft.kernels.dispatch import lp_distance_for
+from geoaft.geometry.heads import each, pair_dot
+from geoaft.kernels.formula import Score
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,13 @@ class Pairwise:
         return self.g(self.u, self.v) * each(self.weight)
 
 
-@dataclass(frozen=True)
-class Norm(Pairwise):
-    """The case g = −‖u_i − v_j‖_p, which has fused kernels."""
-
-    p: Tensor  # (heads,)
-    maps: tuple[Tensor, Tensor] | None = None
-    """If given, `u` and `v` are still q and k, for these (heads, m, head_dim) to project."""
-
-    def points(self) -> tuple[Tensor, Tensor]:
-        if self.maps is None:
-            return self.u, self.v
-        return projected(self.u, self.v, self.maps)
-
-    def scores(self) -> Tensor:
-        u, v = self.points()
-        if (lp_distance := lp_distance_for(u)) is None:
-            return self.g(u, v) * each(self.weight)
-        return lp_distance(u, v, self.p) * each(-self.weight)
-
-
 Form = Bilinear | Pairwise
+
+
+@dataclass(frozen=True)
+class Fused:
+    """A formula for the fused kernels. It has either its points, or maps to them from q and k."""
+
+    score: Score
+    points: tuple[Tensor, Tensor] | None = None
+    maps: tuple[Tensor, Tensor] | None = None  # (heads, m, head_dim)

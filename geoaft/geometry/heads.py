@@ -6,16 +6,17 @@ Heads never mix. That is what lets a study train many fits at once, each as one 
 import torch
 from torch import Tensor
 
+from geoaft.kernels.formula import for_heads as for_heads
+
 
 def each(values: Tensor) -> Tensor:
     """Shape one value per head so that it broadcasts over (batch, heads, rows, columns)."""
     return values.view(-1, 1, 1)
 
 
-def for_heads(values: Tensor, like: Tensor) -> Tensor:
-    """Parameters in the dtype of `like`, with a row for each of its heads, where heads share."""
-    values, sharing = values.to(like.dtype), like.shape[1] // len(values)
-    return values if sharing == 1 else values.repeat_interleave(sharing, 0)
+def ungrouped(x: Tensor, q: Tensor) -> Tensor:
+    """Keys or values with a head for each of q's, where neighbouring heads share one."""
+    return x if x.shape[1] == q.shape[1] else x.repeat_interleave(q.shape[1] // x.shape[1], 1)
 
 
 def magnitude(gate: Tensor) -> Tensor:

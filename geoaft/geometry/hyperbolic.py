@@ -3,36 +3,34 @@
 from torch import Tensor
 
 from geoaft.geometry.curved import Curved
-from geoaft.geometry.distances import direction, length, norm_distance, root
+from geoaft.geometry.vectors import direction, length, root, squared_length
+from geoaft.kernels.formula import Formula, Score
 
 MAX_RADIUS = 20
 """√κ‖u‖ is cut off here, so that no intermediate leaves float32's range."""
 
 
+@Formula
+def hyperbolic(u: Tensor, v: Tensor, log_curvature: Tensor) -> Tensor:
+    """sinh²(d/2) = sinh²((a − b)/2) + sinh a · sinh b · ‖û − v̂‖²/4, at radii a and b.
+
+    Every term is positive, so nothing cancels as it does inside arcosh.
+    """
+    inverse_radius = (log_curvature / 2).exp()
+    x, y = (((inverse_radius * length(w)).clamp(max=MAX_RADIUS) / 2).expm1() for w in (u, v))
+    radial = (x - y) * (0.5 / (1 + x) + 0.5 / (1 + y))  # sinh((a − b)/2), with no exp for a pair
+    angular = (_sinh(x) / 4) * _sinh(y) * squared_length(direction(u) - direction(v))
+    squared = radial.square() + angular
+    return (2 * (squared + root(squared * (1 + squared)))).log1p() / -inverse_radius
+
+
+def _sinh(x: Tensor) -> Tensor:
+    """sinh a, from x = e^(a/2) − 1."""
+    return x * (2 + x) * (0.5 + 0.5 / (1 + x).square())
+
+
 class Hyperbolic(Curved):
     teacher_defaults = {"curvature": 4.0}  # noqa: RUF012
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        return -distance(u, v, self.curvature(u))
-
-
-def distance(u: Tensor, v: Tensor, curvature: Tensor) -> Tensor:
-    """sinh²(d/2) = sinh²((a − b)/2) + sinh a · sinh b · ‖û − v̂‖²/4, at radii a and b.
-
-    Every term is positive, so nothing cancels as it does inside arcosh. `curvature` is per head,
-    or per query as (batch, heads, queries, 1).
-    """
-    inverse_radius = curvature.sqrt()
-    a, b = ((inverse_radius * r).clamp(max=MAX_RADIUS) for r in (length(u), length(v).mT))
-    chord = norm_distance(direction(u), direction(v), 2)
-    squared = _sinh(a / 2 - b / 2).square() + (_sinh(a) / 4) * _sinh(b) * chord.square()
-    return _asinh_of_root(squared) * (2 / inverse_radius)
-
-
-# torch's own sinh and asinh are not vectorised on the CPU, and would take most of the time.
-def _sinh(x: Tensor) -> Tensor:
-    return (x.expm1() - (-x).expm1()) / 2
-
-
-def _asinh_of_root(squared: Tensor) -> Tensor:
-    return (root(squared) + squared / (1 + (1 + squared).sqrt())).log1p()
+    def score(self) -> Score:
+        return hyperbolic.of(self.log_curvature)

@@ -2,9 +2,16 @@
 
 from torch import Tensor
 
-from geoaft.geometry.minkowski import Minkowski
+from geoaft.geometry.family import Family
+from geoaft.geometry.vectors import total
+from geoaft.kernels.formula import Formula, Score
 
 
-class L1(Minkowski):
-    def exponent(self, like: Tensor) -> Tensor:
-        return like.new_full((like.shape[1],), 1)
+@Formula
+def l1(u: Tensor, v: Tensor) -> Tensor:
+    return -total((u - v).abs())
+
+
+class L1(Family):
+    def score(self) -> Score:
+        return l1.of()

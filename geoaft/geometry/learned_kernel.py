@@ -7,9 +7,17 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
-from geoaft.geometry.heads import each, for_heads, squared_distance
 from geoaft.geometry.selector import Variation
+from geoaft.geometry.vectors import squared_length, total
+from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options
+
+
+@Formula
+def learned_kernel(u: Tensor, v: Tensor, logits: Tensor, log_lengths: Tensor) -> Tensor:
+    powers = squared_length(u - v) * (-0.5 * (-2 * log_lengths).exp())
+    # Below e^−80, exp gives denormal numbers, which are slow.
+    return total(logits.softmax(-1) * powers.clamp(min=-80).exp())
 
 
 class LearnedKernel(Family):
@@ -30,15 +38,5 @@ class LearnedKernel(Family):
     def draw(self, generator: torch.Generator | None) -> None:
         nn.init.normal_(self.logits, std=self.variation, generator=generator)
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        return self.mixture(u, v, u.new_zeros(()))
-
-    def mixture(self, u: Tensor, v: Tensor, shift: Tensor) -> Tensor:
-        """`shift` is added to the weights' logits, and may be (batch, heads, queries, kernels)."""
-        weights = (for_heads(self.logits, u).unsqueeze(1) + shift).softmax(-1)
-        rates = -0.5 * (-2 * for_heads(self.log_lengths, u)).exp()
-        squared, total = squared_distance(u, v), u.new_zeros(())
-        for weight, rate in zip(weights.split(1, -1), rates.unbind(-1), strict=True):
-            # Below e^−80, exp gives denormal numbers, which are slow.
-            total = torch.addcmul(total, weight, (squared * each(rate)).clamp(min=-80).exp())
-        return total
+    def score(self) -> Score:
+        return learned_kernel.of(self.logits, self.log_lengths)

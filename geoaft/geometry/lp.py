@@ -1,20 +1,36 @@
 """g(u, v) = −‖u − v‖_p, with p learned per head in [1, 8]."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from geoaft.geometry.family import Family
 from geoaft.geometry.heads import for_heads
-from geoaft.geometry.minkowski import Minkowski
+from geoaft.geometry.vectors import by_largest, total
+from geoaft.kernels.bounds import descending_inwards
+from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options, Start
 
 LOWEST, HIGHEST = 1, 8
 
 
-class Lp(Minkowski):
+@Formula
+def lp(u: Tensor, v: Tensor, log_p: Tensor) -> Tensor:
+    p, (largest, gaps) = _exponent(log_p), by_largest(u - v)
+    powers = total(gaps.abs().pow(p)).clamp(min=0.5)  # below 1 only where the largest gap is 0
+    return -largest * powers.pow(1 / p)
+
+
+def _exponent(log_p: Tensor) -> Tensor:
+    """p within its bounds, with the gradient that it would have without them."""
+    p = log_p.exp()
+    return p.detach().clamp(LOWEST, HIGHEST) + (p - p.detach())
+
+
+class Lp(Family):
     class Settings(Options):
         p: Annotated[float, Start, Field(ge=LOWEST, le=HIGHEST)] = 1.5
         """Where p starts. Avoid 2: it is rotation-invariant, so the projections never align."""
@@ -26,23 +42,8 @@ class Lp(Minkowski):
         self.log_p = nn.Parameter(torch.full((heads,), math.log(settings.p)))
         self.held = {"log_p": settings.hold_p}
 
-    def exponent(self, like: Tensor) -> Tensor:
-        p: Tensor = _Bounded.apply(for_heads(self.log_p, like).exp())  # type: ignore[no-untyped-call]
-        return p
+    def score(self) -> Score:
+        return lp.of(descending_inwards(self.log_p, math.log(LOWEST), math.log(HIGHEST)))
 
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:
-        return {"p": self.exponent(u)}
-
-
-class _Bounded(torch.autograd.Function):
-    """A clamp that passes the gradient at a bound if descent leads inside, so p can leave it."""
-
-    @staticmethod
-    def forward(ctx: Any, p: Tensor) -> Tensor:
-        ctx.save_for_backward(p)
-        return p.clamp(LOWEST, HIGHEST)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (p,) = ctx.saved_tensors
-        return grad.masked_fill(torch.where(grad > 0, p <= LOWEST, p >= HIGHEST), 0)
+        return {"p": _exponent(for_heads(self.log_p, u))}

@@ -8,8 +8,15 @@ from torch import Tensor, nn
 
 from geoaft.geometry.forms import Bilinear, Form
 from geoaft.geometry.heads import each, for_heads, linear, squared_norm
-from geoaft.geometry.squared_l2 import SquaredL2
+from geoaft.geometry.squared_l2 import SquaredL2, squared_l2
+from geoaft.geometry.vectors import times
+from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options, Start
+
+
+@Formula
+def mahalanobis(u: Tensor, v: Tensor, factor: Tensor) -> Tensor:
+    return squared_l2(times(factor, u), times(factor, v))
 
 
 class Mahalanobis(SquaredL2):
@@ -24,9 +31,8 @@ class Mahalanobis(SquaredL2):
         diagonal = settings.condition ** torch.linspace(0, -0.5, dim)
         self.factor = nn.Parameter(torch.diag(diagonal).repeat(heads, 1, 1))
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        factor = for_heads(self.factor, u)
-        return super().forward(linear(u, factor), linear(v, factor))
+    def score(self) -> Score:
+        return mahalanobis.of(self.factor)
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         """2uᵀMv − vᵀMv, since −uᵀMu is a row constant."""

@@ -1,12 +1,44 @@
-"""The ways in which a query's own numbers s, (batch, heads, queries, n), can shape its geometry."""
+"""The ways in which a query's own n numbers, s, can shape its geometry."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
-from geoaft.geometry import hyperbolic
-from geoaft.geometry.distances import norm_distance
-from geoaft.geometry.heads import for_heads, linear, orthonormal, pair_dot, squared_distance
-from geoaft.geometry.learned_kernel import LearnedKernel
+from geoaft.geometry.heads import for_heads, linear, orthonormal
+from geoaft.geometry.hyperbolic import hyperbolic
+from geoaft.geometry.learned_kernel import LearnedKernel, learned_kernel
+from geoaft.geometry.vectors import squared_length, times, total
+from geoaft.kernels.formula import Formula, Score
+
+
+@Formula
+def _diagonal_metric(u: Tensor, v: Tensor, s: Tensor) -> Tensor:
+    return -total(_bounded(s).exp() * (u - v).square())
+
+
+@Formula
+def _coordinate_map(u: Tensor, v: Tensor, s: Tensor, factors: Tensor) -> Tensor:
+    a, b = factors.tensor_split(2, -2)
+    shifts = s.tanh() * (times(b, u) - times(b, v))
+    return -squared_length(u - v + (a * shifts[..., None]).sum(-2))
+
+
+@Formula
+def _kernel_mixture(u: Tensor, v: Tensor, s: Tensor, logits: Tensor, log_lengths: Tensor) -> Tensor:
+    return learned_kernel(u, v, logits + s, log_lengths)
+
+
+@Formula
+def _curvature(u: Tensor, v: Tensor, s: Tensor) -> Tensor:
+    return hyperbolic(u, v, _bounded(s) - math.log(u.shape[-1]))
+
+
+@Formula
+def _selection(u: Tensor, v: Tensor, s: Tensor) -> Tensor:
+    taxicab, euclidean, aligned = s.softmax(-1).tensor_split(3, -1)
+    near = taxicab * total((u - v).abs()) + euclidean / 4 * squared_length(u - v)
+    return aligned * total(u * v) - near
 
 
 class Mechanism(nn.Module):
@@ -19,7 +51,8 @@ class Mechanism(nn.Module):
     def draw(self, generator: torch.Generator | None) -> None:
         """Draw any random starting values."""
 
-    def forward(self, u: Tensor, v: Tensor, s: Tensor) -> Tensor:
+    def score(self) -> Score:
+        """A formula of u, v, s and its parameters."""
         raise NotImplementedError
 
 
@@ -30,10 +63,6 @@ class Quadratic(Mechanism):
         """φ = [2Mu, −M] and ψ = [v, vvᵀ], over the entries that M has."""
         raise NotImplementedError
 
-    def forward(self, u: Tensor, v: Tensor, s: Tensor) -> Tensor:
-        phi, psi = self.features(u, v, s)
-        return pair_dot(phi, psi) - (phi[..., : u.shape[-1]] * u).sum(-1, keepdim=True) / 2
-
 
 class DiagonalMetric(Quadratic):
     """M = diag(e^s), with s kept within ±3."""
@@ -41,6 +70,9 @@ class DiagonalMetric(Quadratic):
     def __init__(self, heads: int, dim: int) -> None:
         super().__init__(heads, dim)
         self.numbers = dim
+
+    def score(self) -> Score:
+        return _diagonal_metric.of()
 
     def features(self, u: Tensor, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
         metric = _bounded(s).exp()
@@ -59,6 +91,9 @@ class CoordinateMap(Quadratic):
     def draw(self, generator: torch.Generator | None) -> None:
         heads, rows, dim = self.factors.shape
         self.factors.data.copy_(orthonormal(heads, rows, dim, generator))
+
+    def score(self) -> Score:
+        return _coordinate_map.of(self.factors)
 
     def features(self, u: Tensor, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
         dim, strengths = u.shape[-1], s.tanh()
@@ -84,8 +119,8 @@ class KernelMixture(Mechanism):
         self.kernel = LearnedKernel(heads, dim, settings := LearnedKernel.Settings())
         self.numbers = settings.kernels
 
-    def forward(self, u: Tensor, v: Tensor, s: Tensor) -> Tensor:
-        return self.kernel.mixture(u, v, s)
+    def score(self) -> Score:
+        return _kernel_mixture.of(self.kernel.logits, self.kernel.log_lengths)
 
 
 class Curvature(Mechanism):
@@ -93,8 +128,8 @@ class Curvature(Mechanism):
 
     numbers = 1
 
-    def forward(self, u: Tensor, v: Tensor, s: Tensor) -> Tensor:
-        return -hyperbolic.distance(u, v, _bounded(s).exp() / u.shape[-1])
+    def score(self) -> Score:
+        return _curvature.of()
 
 
 class Selection(Mechanism):
@@ -102,10 +137,8 @@ class Selection(Mechanism):
 
     numbers = 3
 
-    def forward(self, u: Tensor, v: Tensor, s: Tensor) -> Tensor:
-        taxicab, euclidean, aligned = torch.split(s.softmax(-1), 1, -1)
-        near = taxicab * norm_distance(u, v, 1) + (euclidean / 4) * squared_distance(u, v)
-        return pair_dot(aligned * u, v) - near
+    def score(self) -> Score:
+        return _selection.of()
 
 
 MECHANISMS: dict[str, type[Mechanism]] = {

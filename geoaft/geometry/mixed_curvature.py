@@ -8,11 +8,21 @@ from torch import Tensor, nn
 
 from geoaft.errors import InputError
 from geoaft.geometry.curved import Curved
-from geoaft.geometry.distances import norm_distance, root
 from geoaft.geometry.family import Family
-from geoaft.geometry.heads import each, for_heads
-from geoaft.geometry.hyperbolic import Hyperbolic
-from geoaft.geometry.spherical import Spherical
+from geoaft.geometry.hyperbolic import Hyperbolic, hyperbolic
+from geoaft.geometry.spherical import Spherical, spherical
+from geoaft.geometry.vectors import root, squared_length, total
+from geoaft.kernels.formula import Formula, Score
+
+
+@Formula
+def mixed_curvature(
+    u: Tensor, v: Tensor, log_hyperbolic: Tensor, log_spherical: Tensor, log_weights: Tensor
+) -> Tensor:
+    first, second, (x, y) = zip(u.tensor_split(3, -1), v.tensor_split(3, -1), strict=True)
+    curved = (hyperbolic(*first, log_hyperbolic), spherical(*second, log_spherical))
+    squares = torch.cat([*(part.square() for part in curved), squared_length(x - y)], -1)
+    return -root(total(log_weights.exp() * squares))
 
 
 class MixedCurvature(Family):
@@ -41,12 +51,9 @@ class MixedCurvature(Family):
         self.held = {"log_weights": settings.hold}
         self.hyperbolic.held = self.spherical.held = {"log_curvature": settings.hold}
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        first, second, third = zip(u.tensor_split(3, -1), v.tensor_split(3, -1), strict=True)
-        parts = (self.hyperbolic(*first), self.spherical(*second), norm_distance(*third, 2))
-        weights = for_heads(self.log_weights, u).exp().unbind(-1)
-        a, b, c = (part.square() * each(w) for part, w in zip(parts, weights, strict=True))
-        return -root(a + b + c)
+    def score(self) -> Score:
+        curvatures = (self.hyperbolic.log_curvature, self.spherical.log_curvature)
+        return mixed_curvature.of(*curvatures, self.log_weights)
 
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:
         first, second, _ = u.tensor_split(3, -1)

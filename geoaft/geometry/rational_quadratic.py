@@ -8,9 +8,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
-from geoaft.geometry.heads import each, for_heads, squared_distance
 from geoaft.geometry.squared_l2 import euclidean_metric
+from geoaft.geometry.vectors import squared_length
+from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options, Start
+
+
+@Formula
+def rational_quadratic(u: Tensor, v: Tensor, log_a: Tensor, log_length: Tensor) -> Tensor:
+    a = log_a.exp()
+    return (1 + squared_length(u - v) / (2 * a * (2 * log_length).exp())).pow(-a)
 
 
 class RationalQuadratic(Family):
@@ -25,10 +32,8 @@ class RationalQuadratic(Family):
         self.log_a = nn.Parameter(torch.full((heads,), math.log(settings.a)))
         self.log_length = nn.Parameter(torch.full((heads,), math.log(settings.length)))
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        a, length = (each(for_heads(log, u).exp()) for log in (self.log_a, self.log_length))
-        inverse = 1 / ((2 * a).sqrt() * length)
-        return ((1 + squared_distance(u * inverse, v * inverse)).log() * -a).exp()
+    def score(self) -> Score:
+        return rational_quadratic.of(self.log_a, self.log_length)
 
     def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:
         return euclidean_metric(query_projection, key_projection)

@@ -6,10 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from geoaft.geometry.family import Family, build_family
-from geoaft.geometry.forms import Bilinear, Form
-from geoaft.geometry.heads import each, for_heads, magnitude, orthonormal, projected, valid_rms
+from geoaft.geometry.forms import Bilinear, Form, Fused
+from geoaft.geometry.gate import with_gate, with_signed_gate
+from geoaft.geometry.heads import (
+    each,
+    for_heads,
+    magnitude,
+    orthonormal,
+    projected,
+    ungrouped,
+    valid_rms,
+)
 from geoaft.geometry.support import EVERY_KEY, Support
-from geoaft.geometry.term import ScoreTerm
+from geoaft.geometry.term import ScoreTerm, full_precision
 
 _PAIRS_AT_ONCE = 2**20  # a plain formula holds many temporaries, which should stay in cache
 
@@ -73,16 +82,27 @@ class GeometryResidual(ScoreTerm):
 
     def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         family, maps, weight = self._owner.family, self._maps(q, k), self.weight(q)
-        if form := family.unprojected_form(q, k, maps, weight):
-            return form
         u, v = projected(q, k, maps)
         form = family.form(family.condition(u, v, support), v, weight)
         if isinstance(form, Bilinear) and form.v is v:
             return Bilinear(form.u, v, form.key_bias, maps[1])
         return form
 
+    def fused(self, q: Tensor, k: Tensor, support: Support) -> Fused | None:
+        family, maps = self._owner.family, self._projections()
+        if not (family.is_fused and (score := family.score()).can_compile(maps[0].shape[1])):
+            return None
+        gated = with_signed_gate if self.signed_gate else with_gate
+        if not family.reads_keys:
+            self._check_shapes(q, k, k.shape[1])
+            return Fused(gated.around(score, self.gate, self.scale, self.unit), maps=maps)
+        with full_precision(q, ungrouped(k, q)) as tokens:
+            u, v = self.project(*tokens)
+            points = (family.condition(u, v, support), v)
+        return Fused(gated.around(score, self.gate, self.scale, None), points)
+
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
-        """g(u, v) by the family's plain formula."""
+        """g(u, v), with no constant left out."""
         u, v = self.project(q, k)
         u = self._owner.family.condition(u, v, support)
         rows = max(1, _PAIRS_AT_ONCE // max(1, v.shape[:3].numel()))
@@ -105,14 +125,23 @@ class GeometryResidual(ScoreTerm):
         return self.lender[0] if self.lender else self
 
     def _maps(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        self._check_shapes(q, k, len(self.gate))
         for_queries, for_keys = self._projections()
-        heads, head_dim = len(self.gate), for_queries.shape[-1]
-        if not q.shape[1::2] == k.shape[1::2] == (heads, head_dim) or len(q) != len(k):
+        return self._applied(for_queries, q), self._applied(for_keys, k)
+
+    def _check_shapes(self, q: Tensor, k: Tensor, key_heads: int) -> None:
+        heads, head_dim = len(self.gate), self._owner.query_projection.shape[-1]
+        if (*q.shape[1::2], len(q), *k.shape[1::2]) != (
+            heads,
+            head_dim,
+            len(k),
+            key_heads,
+            head_dim,
+        ):
             raise ValueError(
                 f"q and k must be (batch, {heads}, tokens, {head_dim}); "
                 f"got {tuple(q.shape)} and {tuple(k.shape)}"
             )
-        return self._applied(for_queries, q), self._applied(for_keys, k)
 
     def _applied(self, projection: Tensor, like: Tensor) -> Tensor:
         projection = for_heads(projection, like)

@@ -1,5 +1,6 @@
 """A small map, per head, from what a query knows to the numbers that shape its geometry."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import torch
@@ -7,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.geometry.heads import for_heads, linear
+from geoaft.geometry.vectors import times
 from geoaft.options import Start
 
 Hidden = Annotated[int, Field(ge=0, le=1024)]
@@ -32,12 +34,24 @@ class Selector(nn.Module):
                 )
 
     def forward(self, z: Tensor) -> Tensor:
-        if self.hidden is not None:
-            z = _affine(z, self.hidden).tanh()
-        return _affine(z, self.output)
+        return selected(z, self.hidden, self.output, _by_products)
 
 
-def _affine(x: Tensor, layer: Tensor) -> Tensor:
+def _by_sums(layer: Tensor, x: Tensor) -> Tensor:
     """The layer's last column is its bias."""
+    return times(layer[..., :-1], x) + layer[..., -1]
+
+
+def _by_products(layer: Tensor, x: Tensor) -> Tensor:
+    """The same for (batch, heads, tokens, ·), outside a formula."""
     layer = for_heads(layer, x)
     return linear(x, layer[..., :-1]) + layer[..., -1].unsqueeze(1)
+
+
+def selected(
+    z: Tensor,
+    hidden: Tensor | None,
+    output: Tensor,
+    affine: Callable[[Tensor, Tensor], Tensor] = _by_sums,
+) -> Tensor:
+    return affine(output, z if hidden is None else affine(hidden, z).tanh())

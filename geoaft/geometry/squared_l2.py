@@ -5,12 +5,19 @@ from torch import Tensor
 
 from geoaft.geometry.family import Family
 from geoaft.geometry.forms import Bilinear, Form
-from geoaft.geometry.heads import each, squared_distance, squared_norm
+from geoaft.geometry.heads import each, squared_norm
+from geoaft.geometry.vectors import squared_length
+from geoaft.kernels.formula import Formula, Score
+
+
+@Formula
+def squared_l2(u: Tensor, v: Tensor) -> Tensor:
+    return -squared_length(u - v)
 
 
 class SquaredL2(Family):
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        return -squared_distance(u, v)
+    def score(self) -> Score:
+        return squared_l2.of()
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         """2u·v − ‖v‖², since −‖u‖² is a row constant."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import Tensor, nn
 
-from geoaft.geometry.forms import Form
+from geoaft.geometry.forms import Form, Fused
 from geoaft.geometry.heads import centre, centred_sd, pair_dot
 from geoaft.geometry.support import EVERY_KEY, Support
 
@@ -28,6 +28,10 @@ class ScoreTerm(nn.Module):
     def form(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Form:
         """The term up to a row constant. Call it under `full_precision`."""
         raise NotImplementedError
+
+    def fused(self, q: Tensor, k: Tensor, support: Support) -> Fused | None:
+        """The same term for the fused kernels, if it has a formula. k may have fewer heads."""
+        return None
 
     def unit_scores(self, q: Tensor, k: Tensor, support: Support = EVERY_KEY) -> Tensor:
         """The scores with α = c = 1."""

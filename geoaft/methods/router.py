@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from geoaft.geometry.family import build_family
-from geoaft.geometry.forms import Form, Pairwise
-from geoaft.geometry.heads import centre, each, valid_rms
+from geoaft.geometry.forms import Form, Fused, Pairwise
+from geoaft.geometry.gate import with_signed_gate
+from geoaft.geometry.heads import centre, each, ungrouped, valid_rms
 from geoaft.geometry.selector import Hidden, Selector
 from geoaft.geometry.support import EVERY_KEY, Support
 from geoaft.geometry.term import ScoreTerm, full_precision, matching_scale
@@ -48,6 +49,15 @@ class RouterTerm(ScoreTerm):
         if len(chosen) == 1:
             return self.bank[chosen[0]].form(q, k, self.static.to(q.dtype))  # type: ignore[no-any-return]
         return Pairwise(q, k, self.static.to(q.dtype), self._selection)
+
+    def fused(self, q: Tensor, k: Tensor, support: Support) -> Fused | None:
+        """Only where every head is compiled to one distance, which SDPA cannot take."""
+        first, *others = self.choice.unique().tolist()
+        if others or first == -1 or BANK[first] not in ("l1", "l2"):
+            return None
+        weight = (self.static, torch.ones_like(self.static), None)
+        score = with_signed_gate.around(self.bank[first].score(), *weight)
+        return Fused(score, (q, ungrouped(k, q))) if score.can_compile(q.shape[3]) else None
 
     def measure(self, q: Tensor, k: Tensor, support: Support) -> None:
         self.unit.copy_(valid_rms(k, support.mask))

@@ -12,7 +12,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from geoaft.errors import InputError
 from geoaft.geometry.attention import attention, attention_weights, soft_capped
 from geoaft.geometry.forms import Bilinear, Form
-from geoaft.geometry.heads import pair_dot
+from geoaft.geometry.heads import pair_dot, ungrouped
 from geoaft.geometry.support import EVERY_KEY, Support, valid_pairs
 from geoaft.geometry.term import ScoreTerm
 from geoaft.kernels.centring import centred
@@ -27,7 +27,7 @@ PLAIN_ATTENTION = "_plain_attention"
 
 @dataclass(frozen=True)
 class Call:
-    """One attention call in `geoaft.attention`'s terms, with a key head for every query head."""
+    """One attention call in `geoaft.attention`'s terms."""
 
     q: Tensor
     k: Tensor
@@ -39,6 +39,10 @@ class Call:
     dropout: float
     softcap: float | None
     sinks: Tensor | None
+
+    def ungrouped(self) -> "Call":
+        """With a head of keys and of values for every head of queries."""
+        return replace(self, k=ungrouped(self.k, self.q), v=ungrouped(self.v, self.q))
 
     def only(self, heads: list[int]) -> "Call":
         if len(heads) == self.q.shape[1]:
@@ -67,7 +71,7 @@ class Call:
             return (attention(q, k, v, *rules, dropout=self.dropout, **options),)
         weights = attention_weights(q, k, *rules, **options)
         weights = nn.functional.dropout(weights.to(v.dtype), self.dropout)
-        return weights @ v, weights
+        return weights @ ungrouped(v, q), weights
 
 
 class _Current(threading.local):
@@ -111,7 +115,7 @@ def attend(
     # seeing an implementation that is neither `sdpa` nor `eager`.
     _check_arguments(module, kwargs)
     if current.observer is not None:
-        current.observer(module, _translate(*given, **kwargs))
+        current.observer(module, _translate(*given, **kwargs).ungrouped())
     if term is None:
         eager = eager_attention(type(module)) if current.is_eager else None
         sdpa = vars(module).get(PLAIN_ATTENTION, plain_attention)
@@ -122,7 +126,7 @@ def attend(
     if adapter is None or term is None or len(adapter.heads) == query.shape[1]:
         results = call.run(_NO_TERM if term is None else term, with_weights)
     else:
-        results = _on_some_heads(call, term, adapter.heads, with_weights)
+        results = _on_some_heads(call.ungrouped(), term, adapter.heads, with_weights)
     return results[0].transpose(1, 2).contiguous(), results[1] if with_weights else None
 
 
@@ -167,10 +171,6 @@ def _translate(
     sinks: Tensor | None = None,
     **_: Any,
 ) -> Call:
-    heads = q.shape[1]
-    k, v = (
-        t if t.shape[1] == heads else t.repeat_interleave(heads // t.shape[1], 1) for t in (k, v)
-    )
     if len(q) < len(k):  # learned queries serve every example
         q = q.expand(len(k), -1, -1, -1)
     is_causal = implies_causality(module, q, mask, is_causal) and not current.is_eager
@@ -180,7 +180,7 @@ def _translate(
         bias = additive.where(mask, 0) if bias is None else bias + additive.where(mask, 0)
     if sinks is not None:  # one for each query: the same as a sink of 0, with its row lowered
         lowered = -sinks.float().expand(-1, -1, -1, k.shape[2])
-        bias, s_aux = lowered if bias is None else bias + lowered, lowered.new_zeros(heads)
+        bias, s_aux = lowered if bias is None else bias + lowered, lowered.new_zeros(q.shape[1])
     return Call(q, k, v, mask, bias, is_causal, scaling, dropout, softcap, s_aux)
 
 

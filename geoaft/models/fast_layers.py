@@ -16,9 +16,11 @@ from transformers.activations import GELUActivation, GELUTanh, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from geoaft.kernels.allocator import keep_freed_memory
+from geoaft.kernels.centring import centred
 from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import suits_cpu_kernels
 from geoaft.kernels.frozen_product import FrozenLinear
+from geoaft.kernels.fused import fused_attention
 from geoaft.models.attending import PLAIN_ATTENTION, implies_causality, plain_attention
 from geoaft.models.routing import send_to
 from geoaft.models.sites import Site
@@ -58,7 +60,7 @@ def _dropout(layer: nn.Dropout, input: Tensor) -> Tensor:
         return input
     if not (0 < layer.p < 1 and not layer.inplace and suits_cpu_kernels(input)):
         return nn.Dropout.forward(layer, input)
-    from geoaft.kernels.cpu_pointwise import dropout
+    from geoaft.kernels.cpu.pointwise import dropout
 
     return dropout(input, layer.p)
 
@@ -66,7 +68,7 @@ def _dropout(layer: nn.Dropout, input: Tensor) -> Tensor:
 def _gelu(by_tanh: bool, layer: nn.Module, input: Tensor) -> Tensor:
     if not suits_cpu_kernels(input):
         return nn.functional.gelu(input, approximate="tanh" if by_tanh else "none")
-    from geoaft.kernels.cpu_pointwise import gelu
+    from geoaft.kernels.cpu.pointwise import gelu
 
     return gelu(input, by_tanh)
 
@@ -106,16 +108,14 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """`sdpa`, through our kernel where a mask or dropout makes that the faster."""
     mask, dropout = attention_mask, kwargs.get("dropout", 0.0)
-    is_slow = mask.dim() == 4 if mask is not None else dropout > 0
-    is_plain = dropout < 1 and q.dim() == 4 and kwargs.get("softcap") is None
+    is_slow = mask.dim() == 4 and mask.dtype == torch.bool if mask is not None else dropout > 0
+    has_more = any(kwargs.get(name) is not None for name in ("softcap", "position_bias"))
+    is_plain = dropout < 1 and q.dim() == 4 and len(q) == len(k) and not has_more
     if is_slow and is_plain and suits_cpu_kernels(q, k, v):
-        from geoaft.kernels.cpu_short_attention import short_attention
-
         scale = q.shape[3] ** -0.5 if kwargs.get("scaling") is None else kwargs["scaling"]
         is_causal = implies_causality(module, q, mask, kwargs.get("is_causal"))
-        context = Context(scale, mask, kwargs.get("position_bias"), is_causal, dropout)
-        if (out := short_attention(q, k, v, context)) is not None:
-            return out.transpose(1, 2), None
+        context = Context(scale, mask, None, is_causal, dropout)
+        return fused_attention(q, centred(q, k, scale), v, context).transpose(1, 2), None
     return plain_attention(module, q, k, v, mask, **kwargs)
 
 

@@ -29,7 +29,7 @@ _COMPUTES_NOTHING = (
 )
 """These name, check, refuse or hand over. What they decide is in the lock."""
 _FOR_OWN_DATA, _FOR_MODELS = ("geoaft.data.files.",), ("geoaft.models.backbone",)
-LIBRARIES = ("torch", "numpy", "numba")
+LIBRARIES = ("torch", "numpy", "numba", "llvmlite")
 MODEL_LIBRARIES = ("transformers", "tokenizers", "peft", "torchao", "pillow")
 
 

@@ -102,12 +102,28 @@ def test_shapes_that_do_not_fit_are_refused():
         geoaft.attention(q, q, q, residual, torch.ones(2, 5, dtype=torch.bool))
 
 
-@pytest.mark.parametrize("name", ["lp", "hyperbolic"])
-def test_torch_compile_steps_around_the_kernels(name):
-    residual = opened({"family": name}, torch.float32)
-    q = torch.randn(1, HEADS, 5, 6, requires_grad=True)
-    compiled = torch.compile(geoaft.attention, backend="eager")
-    outs = [function(q, q, q, residual) for function in (compiled, geoaft.attention)]
-    torch.testing.assert_close(
-        *((out, *torch.autograd.grad(out.square().sum(), q)) for out in outs)
-    )
+@every_family
+def test_keys_and_values_may_have_fewer_heads(family):
+    residual, q = opened(family, torch.float32), torch.randn(2, HEADS, 9, 6)
+    k, v = torch.randn(2, 2, 1, 9, 6)
+    for dtype in (torch.float32, torch.float64):
+        q, k, v, residual = (x.to(dtype) for x in (q, k, v, residual))
+        expected = geoaft.attention(q, k.expand_as(q), v.expand_as(q), residual)
+        torch.testing.assert_close(geoaft.attention(q, k, v, residual), expected)
+
+
+@pytest.mark.parametrize(
+    "family", [{"family": "lp"}, {"family": "dynamic", "given": "neighbourhood"}], ids=str
+)
+def test_torch_compile_takes_attention_as_one_graph(family):
+    residual, found = opened(family, torch.float32, tied=True), []
+    compiled = torch.compile(geoaft.attention, backend="aot_eager", fullgraph=True)
+    for tokens in (5, 7):  # the second length makes the graph dynamic
+        q, mask = torch.randn(2, HEADS, tokens, 6, requires_grad=True), torch.arange(tokens) < 4
+        for function in (compiled, geoaft.attention):
+            torch.manual_seed(0)
+            out = function(q, q, q, residual, mask, dropout=0.2)
+            found.append(
+                (out, *torch.autograd.grad(out.square().sum(), (q, *residual.parameters())))
+            )
+        torch.testing.assert_close(*found[-2:])

@@ -39,10 +39,10 @@ def test_a_family_is_its_textbook_formula(name, settings, expected):
 def test_p_can_leave_a_bound_but_not_cross_it(start, inward):
     family = build_family("lp", 1, 2, {"p": start})
     family.log_p.data -= 0.01 * inward  # momentum can overshoot
-    like = torch.zeros(1, 1)
-    assert family.exponent(like).item() == start
-    (enter,) = torch.autograd.grad(-inward * family.exponent(like).sum(), family.log_p)
-    (leave,) = torch.autograd.grad(inward * family.exponent(like).sum(), family.log_p)
+    assert family.identifiable(torch.zeros(1, 1))["p"].item() == start
+    u, v = torch.ones(1, 1, 1, 2), torch.zeros(1, 1, 1, 2)  # their score, −2^(1/p), rises with p
+    (enter,) = torch.autograd.grad(-inward * family(u, v).sum(), family.log_p)
+    (leave,) = torch.autograd.grad(inward * family(u, v).sum(), family.log_p)
     assert math.copysign(1, -enter.item()) == inward
     assert enter.item() != 0
     assert leave.item() == 0

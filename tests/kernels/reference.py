@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from geoaft.geometry.gate import with_signed_gate
+from geoaft.geometry.lp import lp
 from geoaft.kernels.context import Context
+from geoaft.kernels.fused import fused_attention
 
 INPUTS = ("q", "k", "values", "u", "v", "p", "weight")
 Attention = Callable[..., Tensor]
@@ -100,6 +103,13 @@ def random_case(seed: int, longest: int = 80) -> Case:
     )
 
 
+def lp_attention(q, k, values, u, v, p, weight, context):
+    """By the kernels. u and v are points, or maps to them."""
+    score = with_signed_gate.around(lp.of(p.log()), weight, torch.ones_like(weight), None)
+    where = {"maps" if u.dim() == 3 else "points": (u, v)}
+    return fused_attention(q, k, values, context, score, **where)
+
+
 def evaluate(
     attention: Attention, case: Case, wanted: Collection[str] = INPUTS, device: str = "cpu"
 ) -> Results:
@@ -119,6 +129,7 @@ def expected(case: Case, wanted: Collection[str] = INPUTS, kept: Tensor | float 
     """The float64 results. `kept` is dropout's factor for each pair."""
 
     def formula(q, k, values, u, v, p, weight, context):
+        k, values = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, values))
         if u.dim() == 3:
             u, v = q @ u.mT, k @ v.mT
         scores = context.scale * q @ k.mT - weight[:, None, None] * _distances(u, v, p)

@@ -1,82 +1,65 @@
-"""Results need no private part of torch or numba, no cache folder and no threading layer."""
+"""Results need no private part of torch, no cache folder and no threading layer."""
 
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numba
 import pytest
 import torch
-from numba.core import caching, cgutils
-from numba.core.dispatcher import Dispatcher
+from numba.core import caching
 
 import geoaft
-from geoaft.kernels import cpu_jit, cpu_simd, dispatch, frozen_product
+from geoaft.kernels import dispatch, frozen_product
+from geoaft.kernels.cpu import jit
+from geoaft.kernels.cpu.jit import floats
 from geoaft.training import probe
 from tests.geometry.residuals import HEADS, opened
+from tests.kernels.backends import needs_triton
 
 
 @pytest.fixture
 def patch(monkeypatch, tmp_path):
     """Features are tested anew, with no compiled code from before."""
-    tests = (dispatch._numba_runs, dispatch._triton_cache, frozen_product._has_onednn)
-
-    def forget():
-        sys.modules.pop("geoaft.kernels.cpu_support", None)
-        for test in tests:
-            test.cache_clear()
-
-    dispatch._numba_runs()  # so that the real kernels are defined by an intact numba
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    forget()
+    frozen_product._has_onednn.cache_clear()
     yield monkeypatch
-    forget()
+    frozen_product._has_onednn.cache_clear()
 
 
-def without_the_nrt_option(patch):
-    def njit(*arguments, njit=numba.njit, **options):
-        if "_nrt" in options:
-            raise KeyError("Unrecognized options: {'_nrt'}")
-        return njit(*arguments, **options)
-
-    patch.setattr(numba, "njit", njit)
-
-
-def without_a_helper(name, patch):
-    """Only for our code: numba's own still needs it."""
-    left = {key: value for key, value in vars(cgutils).items() if key != name}
-    patch.setattr(cpu_simd, "cgutils", SimpleNamespace(**left))
+@pytest.mark.parametrize("family", ["lp", "hyperbolic", "mahalanobis"])
+def test_without_numba_attention_takes_the_plain_path(patch, family):
+    residual, found = opened({"family": family}, torch.float32), []
+    inputs = torch.randn(3, 2, HEADS, 9, 6, requires_grad=True)
+    for has_numba in (True, False):
+        patch.setattr(dispatch, "_HAS_NUMBA", has_numba)
+        out = geoaft.attention(*inputs, residual, is_causal=True)
+        found.append((out, *torch.autograd.grad(out.square().sum(), inputs)))
+    torch.testing.assert_close(*found, rtol=2e-4, atol=2e-4)
 
 
-REMOVALS = {
-    "_nrt": without_the_nrt_option,
-    "unpack_tuple": partial(without_a_helper, "unpack_tuple"),
-    "get_item_pointer": partial(without_a_helper, "get_item_pointer"),
-    "get_or_insert_function": partial(without_a_helper, "get_or_insert_function"),
-    "get_overload": lambda patch: patch.setattr(Dispatcher, "get_overload", None),
-    "from_types": lambda patch: patch.delattr(numba.types.BaseTuple, "from_types"),
-    "an import": lambda patch: patch.setitem(sys.modules, "geoaft.kernels.cpu_simd", None),
-}
+class Plan(NamedTuple):
+    out: int
 
 
-@pytest.mark.parametrize("feature", REMOVALS)
-def test_without_a_part_of_numba_attention_takes_the_plain_path(patch, feature):
-    REMOVALS[feature](patch)
-    with pytest.warns(UserWarning, match="plain PyTorch"):
-        assert dispatch.lp_distance_for(torch.zeros(1)) is None
-    for family in ("lp", "hyperbolic"):
-        tensors, found = torch.randn(3, 2, HEADS, 9, 6), []
-        residual = opened({"family": family}, torch.float32)
-        for dtype in (torch.float32, torch.float64):
-            inputs = tensors.to(dtype).requires_grad_()
-            out = geoaft.attention(*inputs, residual.to(dtype), is_causal=True)
-            found.append(
-                [x.float() for x in (out, *torch.autograd.grad(out.square().sum(), inputs))]
-            )
-        torch.testing.assert_close(*found, rtol=2e-4, atol=2e-4)
+def numbered(workers):
+    def number(worker, workers, plan: Plan):
+        floats(plan.out)[worker] = workers
+
+    out = torch.zeros(workers)
+    jit.Kernel(number)(workers, Plan(out.data_ptr()))
+    return out.tolist()
+
+
+def test_only_a_call_that_compiles_says_so(patch, caplog):
+    for said in (True, False):
+        jit._say_compiling.cache_clear()
+        caplog.clear()
+        assert numbered(1) == [1]
+        assert ("is compiling" in caplog.text) == said
 
 
 def test_with_no_folder_for_numbas_cache_kernels_still_compile(patch):
@@ -84,40 +67,30 @@ def test_with_no_folder_for_numbas_cache_kernels_still_compile(patch):
         raise PermissionError("read-only")
 
     patch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    assert dispatch._numba_runs()
+    assert numbered(1) == [1]
 
 
+@needs_triton
 def test_with_no_folder_for_tritons_cache_it_gets_a_temporary_one(patch, tmp_path):
+    from geoaft.kernels.cuda.attention import _triton_cache
+
     patch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
-    assert dispatch._triton_cache.__wrapped__() is None
+    assert _triton_cache.__wrapped__() is None
     (tmp_path / "file").touch()
     patch.setenv("TRITON_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    with dispatch._triton_cache() as folder:
+    with _triton_cache.__wrapped__() as folder:
         assert os.environ["TRITON_CACHE_DIR"] == folder
         assert Path(folder).is_dir()
-
-
-def _number(worker, workers, out):
-    out[worker] = workers
-
-
-def test_without_numbas_parallel_loops_every_worker_still_runs(patch):
-    patch.delattr(numba, "prange")
-    patch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
-    patch.setattr(cpu_jit, "_has_safe_threads", lambda: True)
-    torch.set_num_threads(2)
-    cpu_jit.Kernel(_number)(10**6, out := torch.zeros(2))
-    assert out.tolist() == [2, 2]
 
 
 TWO_THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 import torch
-from geoaft.kernels.cpu_distance import lp_distance
+from geoaft.geometry.family import build_family
 
 def run(u):
     torch.set_num_threads(2)
-    return lp_distance(u, u, torch.ones(2))
+    return -build_family("l1", 2, 8, {})(u, u)
 
 points = torch.randn(40, 2, 2, 200, 8)
 with ThreadPoolExecutor(2) as pool:

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 
 from geoaft.kernels.context import Context
-from geoaft.kernels.cpu_attention import lp_attention
-from geoaft.kernels.cpu_pointwise import dropout, gelu
-from geoaft.kernels.cpu_short_attention import short_attention
+from geoaft.kernels.cpu.pointwise import dropout, gelu
+from geoaft.kernels.fused import fused_attention
+from tests.kernels.reference import lp_attention
 
 OWNERS = torch.tensor([[0] * 17 + [1] + [2] * 19, [3] * 33 + [-1] * 4, [-1] * 3 + [4] * 34])
 REAL = (OWNERS >= 0)[:, None, None]
@@ -20,6 +20,7 @@ CONTEXTS = {
     "packed": Context(0.3, PACKED),
     "packed and causal": Context(0.3, PACKED.tril()),
     "window": Context(0.3, WINDOW),
+    "a gap": Context(0.3, PACKED & (torch.arange(37) != 5)),
 }
 
 
@@ -37,47 +38,33 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("name", CONTEXTS)
-def test_short_attention_equals_sdpa(name):
+def test_plain_attention_equals_sdpa(name):
     context, x = CONTEXTS[name], heads(32, 32, 16)
     expected = functional.scaled_dot_product_attention(
         *x, context.mask, is_causal=context.is_causal, scale=context.scale
     )
-    assert_same(with_gradients(short_attention(*x, context), x), with_gradients(expected, x))
+    assert_same(with_gradients(fused_attention(*x, context), x), with_gradients(expected, x))
 
 
 @pytest.mark.parametrize("trained", range(3))
-def test_short_attention_with_frozen_inputs_and_fewer_queries_than_keys(trained):
+def test_plain_attention_with_frozen_inputs_and_fewer_queries_than_keys(trained):
     q, k, v = (each.detach() for each in heads(16, 16, 16))
     x = [q[:, :, :5], k, v]
     wanted = [x[trained].requires_grad_()]
     expected = functional.scaled_dot_product_attention(*x, REAL, scale=0.3)
-    actual = short_attention(*x, CONTEXTS["padded"])
+    actual = fused_attention(*x, CONTEXTS["padded"])
     assert_same(with_gradients(actual, wanted), with_gradients(expected, wanted))
 
 
-def test_short_attention_drops_the_weights_that_lp_attention_drops():
+def test_plain_attention_drops_the_weights_that_lp_attention_drops():
     x, context = heads(16, 16, 16), Context(0.3, PACKED, dropout=0.25)
     no_term = (*heads(2, 2), torch.full((2,), 2.0), torch.zeros(2))
     torch.manual_seed(3)
     expected = lp_attention(*x, *no_term, context)
     torch.manual_seed(3)
-    actual = short_attention(*x, context)
+    actual = fused_attention(*x, context)
     assert_same(with_gradients(actual, x), with_gradients(expected, x))
-    assert not torch.allclose(actual, short_attention(*x, context), atol=0.1)
-
-
-@pytest.mark.parametrize(
-    "context",
-    [
-        Context(1, PACKED & (torch.arange(37) != 5)),
-        Context(1, PACKED.expand(-1, 2, -1, -1)),
-        Context(1, PACKED.bfloat16()),
-        Context(1, bias=PACKED.float()),
-    ],
-    ids=["a gap", "a mask per head", "an additive mask", "a bias"],
-)
-def test_short_attention_leaves_other_calls_to_sdpa(context):
-    assert short_attention(*heads(16, 16, 16), context) is None
+    assert not torch.allclose(actual, fused_attention(*x, context), atol=0.1)
 
 
 @pytest.mark.parametrize("approximate", ["none", "tanh"])

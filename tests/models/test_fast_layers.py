@@ -4,7 +4,8 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 
-from geoaft.kernels import cpu_short_attention, dispatch
+from geoaft.kernels import dispatch
+from geoaft.models import fast_layers
 from geoaft.models.fast_layers import speed_up
 from geoaft.models.sites import find_sites
 from tests.models import tiny
@@ -58,8 +59,8 @@ def test_lora_is_unchanged(name, options):
 
 @pytest.mark.parametrize("adapted", [[], [1]])
 def test_layers_without_a_score_term_use_the_attention_kernel(monkeypatch, adapted):
-    model, calls, kernel = build("bert"), [], cpu_short_attention._forward
-    monkeypatch.setattr(cpu_short_attention, "_forward", lambda *x: calls.append(kernel(*x)))
+    model, calls, kernel = build("bert"), [], fast_layers.fused_attention
+    monkeypatch.setattr(fast_layers, "fused_attention", lambda *x: calls.append(x) or kernel(*x))
     assert_unchanged(tiny.trained(model, layers=adapted) if adapted else model)
     calls.clear()
     model(**tiny.inputs(model))

@@ -98,7 +98,7 @@ def test_only_cells_whose_slice_or_code_changed_are_trained_again(finished):
         return cells
 
     unused = ("geometry/lp.py", "methods/pair_mlp.py", "registry.py", "gates/statistics.py")
-    unused += ("protocol/schema.py", "kernels/cuda_tiles.py", "data/files/tables.py")
+    unused += ("protocol/schema.py", "kernels/cuda/tiles.py", "data/files/tables.py")
     assert after_editing(*unused, "report/templates/index.html") == set()
     assert after_editing("training/loop.py", added='# A comment.\n"""A docstring."""') == set()
     # The toy regime's teacher has this family too.

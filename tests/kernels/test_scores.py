@@ -3,7 +3,12 @@ import random
 import pytest
 import torch
 
-from geoaft.kernels.cpu_distance import lp_distance
+from geoaft.geometry.lp import lp
+from geoaft.kernels.cpu.scores import fused_scores
+
+
+def lp_distance(u, v, p):
+    return -fused_scores(lp.of(p.log()), u, v)
 
 
 def plain(u, v, p):
@@ -17,11 +22,14 @@ def with_gradients(function, inputs, weights, dtype):
     return [x.double() for x in (out, *torch.autograd.grad(out, inputs, weights.to(dtype)))]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_distances_and_gradients_match_float64_on_random_shapes_and_scales(seed):
     torch.manual_seed(seed)
     draw = random.Random(seed)
     batch, heads, queries, keys, m = (draw.randint(1, most) for most in (3, 4, 20, 50, 16))
+    queries, keys = (
+        (queries, keys) if seed % 4 else (seed + 1, 300 + keys)[:: 1 if seed % 8 else -1]
+    )
     scale = 10.0 ** draw.randint(-8, 8)  # at p = 8, the plain powers leave float32's range
     u, v = (scale * torch.randn(batch, n, heads, m).transpose(1, 2) for n in (queries, keys))
     p = torch.tensor([draw.choice([1, 2, 8, draw.uniform(1, 8)]) for _ in range(heads)])
@@ -33,7 +41,7 @@ def test_distances_and_gradients_match_float64_on_random_shapes_and_scales(seed)
 
 
 @pytest.mark.parametrize("p", [1.0, 2.0])
-def test_a_fixed_p_of_1_or_2_matches_cdist(p):
+def test_a_p_of_1_or_2_matches_cdist(p):
     inputs, weights = torch.randn(2, 2, 3, 21, 5), torch.randn(2, 3, 21, 21)
     found = with_gradients(
         lambda u, v: lp_distance(u, v, torch.full((3,), p)), inputs, weights, torch.float32

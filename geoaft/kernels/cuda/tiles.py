@@ -14,6 +14,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+_TINY = tl.constexpr(2.0**-126)
 _BITS_OF_ONE = tl.constexpr(0x3F800000)
 
 
@@ -25,16 +27,18 @@ class View(NamedTuple):
     head: int
     row: int
     column: int
+    group: int
+    """How many of the queries' heads share one of these."""
 
 
 class Side(NamedTuple):
-    """The queries' (q, u, the output or its gradient), or the keys' (k, v, values).
+    """The queries' (q, features, the output or its gradient), or the keys' (k, features, values).
 
     A side's gradients have the same form, with None for each that is not wanted.
     """
 
+    wide: View | None
     features: View | None
-    points: View | None
     payload: View | None
     tokens: int
 
@@ -57,7 +61,8 @@ class Plan(NamedTuple):
     d_padded: tl.constexpr
     width: tl.constexpr  # of the values
     width_padded: tl.constexpr
-    m: tl.constexpr
+    query_features: tl.constexpr
+    key_features: tl.constexpr
     rows: tl.constexpr  # the tokens that a program owns
     columns: tl.constexpr  # the tokens of the other side that it meets in one step
     is_causal: tl.constexpr
@@ -82,9 +87,9 @@ def locate(
 
 
 @triton.jit
-def _address(view: View, head: tl.tuple, rows: tl.tensor, columns: tl.tensor) -> tl.tensor:
+def address(view: View, head: tl.tuple, rows: tl.tensor, columns: tl.tensor) -> tl.tensor:
     """Every offset has 64 bits: one head's mask alone may pass 2^31 elements."""
-    start = view.data + head[0] * view.batch + head[1] * view.head
+    start = view.data + head[0] * view.batch + head[1] // view.group * view.head
     return start + rows.to(tl.int64) * view.row + columns.to(tl.int64) * view.column
 
 
@@ -94,7 +99,7 @@ def load_rows(
 ) -> tl.tensor:
     """(rows, padded), with zeros past the last token and past the width."""
     columns = tl.arange(0, padded)[None, :]
-    return tl.load(_address(view, head, rows, columns), (rows < tokens) & (columns < width), 0.0)
+    return tl.load(address(view, head, rows, columns), (rows < tokens) & (columns < width), 0.0)
 
 
 @triton.jit
@@ -102,29 +107,22 @@ def store_rows(
     view: View, head: tl.tuple, rows: tl.tensor, tokens: tl.tensor, width: int, tile: tl.tensor
 ) -> None:
     columns = tl.arange(0, tile.shape[1])[None, :]
-    tl.store(_address(view, head, rows, columns), tile, (rows < tokens) & (columns < width))
+    tl.store(address(view, head, rows, columns), tile, (rows < tokens) & (columns < width))
 
 
 @triton.jit
-def _coordinate(side: Side, head: tl.tuple, index: tl.tensor, r: tl.constexpr) -> tl.tensor:
-    return _address(side.points, head, index, tl.full((), r, tl.int64))
+def load_features(view: View, head: tl.tuple, index: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    """Each is shaped like `index`. Features have room for whole tiles."""
+    features = ()
+    for n in tl.static_range(count):
+        features += (tl.load(address(view, head, index, tl.full((), n, tl.int64))),)
+    return features
 
 
 @triton.jit
-def load_points(side: Side, head: tl.tuple, index: tl.tensor, m: tl.constexpr) -> tl.tuple:
-    """m coordinates, each shaped like `index`."""
-    points = ()
-    for r in tl.static_range(m):
-        points += (tl.load(_coordinate(side, head, index, r), index < side.tokens, 0.0),)
-    return points
-
-
-@triton.jit
-def store_points(
-    side: Side, head: tl.tuple, index: tl.tensor, points: tl.tuple, factor: tl.tensor
-) -> None:
-    for r in tl.static_range(len(points)):
-        tl.store(_coordinate(side, head, index, r), points[r] * factor, index < side.tokens)
+def store_features(view: View, head: tl.tuple, index: tl.tensor, features: tl.tuple) -> None:
+    for n in tl.static_range(len(features)):
+        tl.store(address(view, head, index, tl.full((), n, tl.int64)), features[n])
 
 
 @triton.jit
@@ -138,7 +136,7 @@ def _load_pairs(
 ) -> tl.tensor:
     if not has_rows:
         i = tl.zeros((1, 1), tl.int32)
-    return tl.load(_address(view, head, i, j), (i < lengths[0]) & (j < lengths[1]), 0)
+    return tl.load(address(view, head, i, j), (i < lengths[0]) & (j < lengths[1]), 0)
 
 
 @triton.jit
@@ -153,7 +151,7 @@ def pair_scores(
     plan: Plan,
 ) -> tl.tensor:
     """The scores of queries i and keys j, with −inf where i may not attend to j."""
-    scores = dots * rules.scale - term
+    scores = dots * rules.scale + term
     if rules.bias is not None:
         scores += _load_pairs(rules.bias, plan.bias_has_rows, head, i, j, lengths).to(tl.float32)
     visible = (i < lengths[0]) & (j < lengths[1])
@@ -188,3 +186,29 @@ def _scramble(x: tl.tensor) -> tl.tensor:
     x = (x ^ (x >> 16)) * 0x85EBCA6B
     x = (x ^ (x >> 13)) * 0xC2B2AE35
     return x ^ (x >> 16)
+
+
+@triton.jit
+def laid_out(x: tl.tensor, like: tl.tensor) -> tl.tensor:
+    """x, spread over threads as `like` is. The move itself assembles to nothing.
+
+    Triton otherwise gives a formula a layout of its own, and sends each gradient through shared
+    memory to meet the tensor cores' results.
+    """
+    if not _INTERPRETED:
+        x = tl.inline_asm_elementwise(
+            "mov.b32 $0, $1;", "=f,f,f", [x, like], tl.float32, is_pure=True, pack=1
+        )
+    return x
+
+
+@triton.jit
+def rough_log2(x: tl.tensor) -> tl.tensor:
+    """One instruction on a GPU, where `tl.log2` is a polynomial. (`tl.exp2` already is one.)"""
+    if _INTERPRETED:
+        log = tl.log2(x + _TINY)
+    else:
+        log = tl.inline_asm_elementwise(
+            "lg2.approx.ftz.f32 $0, $1;", "=f,f", [x + _TINY], tl.float32, is_pure=True, pack=1
+        )
+    return log

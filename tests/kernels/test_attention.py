@@ -4,81 +4,31 @@ Triton runs on a GPU where there is one, and in its interpreter otherwise. Most 
 shape, because on a GPU each new one is compiled.
 """
 
-import importlib
-import importlib.util
-import multiprocessing
-import os
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 import torch
 
+from tests.kernels.backends import needs_gpu
 from tests.kernels.reference import (
     INPUTS,
     assert_matches,
     evaluate,
     expected,
+    lp_attention,
     plain_case,
     random_case,
 )
 
-HAS_GPU = torch.cuda.is_available()
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+
+def run(backend, case, wanted=INPUTS, seed=0):
+    return backend.call(_seeded, case, wanted, seed)
 
 
-@dataclass(frozen=True)
-class Backend:
-    module: str
-    device: str = "cpu"
-    process: ProcessPoolExecutor | None = None
-
-    def __call__(self, case, wanted=INPUTS, seed=0):
-        return self.call(_seeded, case, wanted, seed)
-
-    def call(self, function, *arguments):
-        """function(attention, device, *arguments), in the process where the kernel runs."""
-        if self.process is not None:
-            there = replace(self, process=None)
-            return self.process.submit(there.call, function, *arguments).result()
-        attention = importlib.import_module(f"geoaft.kernels.{self.module}").lp_attention
-        return function(attention, self.device, *arguments)
-
-
-def _seeded(attention, device, case, wanted, seed):
+def _seeded(device, case, wanted, seed):
     if seed is not None:
         torch.manual_seed(seed)
-    return evaluate(attention, case, wanted, device)
-
-
-def _start_interpreter():
-    os.environ["TRITON_INTERPRET"] = "1"
-    warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's remarks on each inf and NaN
-
-
-@pytest.fixture(scope="module")
-def cpu():
-    return Backend("cpu_attention")
-
-
-@pytest.fixture(scope="module")
-def triton():
-    if importlib.util.find_spec("triton") is None:
-        pytest.skip("needs Triton")
-    if HAS_GPU:
-        yield Backend("cuda_attention", "cuda")
-        return
-    # Triton picks its interpreter when it is first imported, which torch may have done already.
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), _start_interpreter
-    ) as process:
-        yield Backend("cuda_attention", "cpu", process)
-
-
-@pytest.fixture(params=["cpu", "triton"])
-def backend(request):
-    return request.getfixturevalue(request.param)
+    return evaluate(lp_attention, case, wanted, device)
 
 
 def assert_same_bits(first, second):
@@ -88,23 +38,23 @@ def assert_same_bits(first, second):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_cases_match_the_formula(backend, seed):
     case = random_case(seed)
-    assert_matches(backend(case), expected(case))
+    assert_matches(run(backend, case), expected(case))
 
 
 @pytest.mark.parametrize("seed", range(10, 22))
 def test_long_random_cases_match_the_formula_on_the_cpu(cpu, seed):
     case = random_case(seed, longest=560)
-    assert_matches(cpu(case), expected(case))
+    assert_matches(run(cpu, case), expected(case))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_cpu_kernel_may_project_q_and_k_itself(cpu, seed):
-    case = random_case(seed, longest=300 if seed % 2 else 40)
+@pytest.mark.parametrize("seed", range(6))
+def test_the_kernels_may_project_q_and_k_themselves(backend, seed):
+    case = random_case(seed, longest=300 if seed % 2 and backend.process is None else 40)
     generator, (heads, d) = torch.Generator().manual_seed(seed), case.q.shape[1::2]
-    u, v = torch.randn(2, heads, 1 + 2 * seed, d, generator=generator) / d
+    u, v = torch.randn(2, heads, 1 + 3 * seed, d, generator=generator) / d
     case = replace(case, u=u, v=v, weight=case.weight.sign())
     wanted = INPUTS[seed % 3 :]
-    assert_matches(cpu(case, wanted), expected(case, wanted))
+    assert_matches(run(backend, case, wanted), expected(case, wanted))
 
 
 @pytest.mark.parametrize("is_causal", [False, True])
@@ -113,18 +63,18 @@ def test_the_cpu_kernel_may_project_q_and_k_itself(cpu, seed):
 )
 def test_lengths_need_not_be_equal_or_fill_a_tile(backend, queries, keys, is_causal):
     case = plain_case(queries, keys).with_context(is_causal=is_causal)
-    assert_matches(backend(case), expected(case))
+    assert_matches(run(backend, case), expected(case))
 
 
 @pytest.mark.parametrize(("d", "width", "m"), [(1, 1, 1), (80, 24, 17), (256, 200, 2)])
 def test_widths_need_not_be_equal_or_powers_of_two(backend, d, width, m):
     case = plain_case(20, 18, d=d, width=width, m=m)
-    assert_matches(backend(case), expected(case))
+    assert_matches(run(backend, case), expected(case))
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(0, 11), (9, 0)])
 def test_no_queries_or_no_keys_give_zeros(backend, queries, keys):
-    results = backend(plain_case(queries, keys))
+    results = run(backend, plain_case(queries, keys))
     assert results["out"].shape == (1, 1, queries, 8)
     assert not any(result.any() for result in results.values())
 
@@ -132,18 +82,18 @@ def test_no_queries_or_no_keys_give_zeros(backend, queries, keys):
 @pytest.mark.parametrize("wanted", [INPUTS, ("u", "v", "weight")], ids=["learned", "fixed"])
 def test_each_head_has_its_own_p(backend, wanted):
     case = replace(plain_case(heads=4), p=torch.tensor([1.0, 2.0, 1.5, 8.0]))
-    assert_matches(backend(case, wanted), expected(case, wanted))
+    assert_matches(run(backend, case, wanted), expected(case, wanted))
 
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_gradient_is_right_when_it_is_the_only_one_wanted(backend, name):
     case = plain_case()
-    assert_matches(backend(case, [name]), expected(case, [name]))
+    assert_matches(run(backend, case, [name]), expected(case, [name]))
 
 
 def test_a_closed_gate_gives_plain_attention_and_still_gets_a_gradient(backend):
     case = replace(plain_case(), weight=torch.zeros(1))
-    results = backend(case)
+    results = run(backend, case)
     plain = torch.nn.functional.scaled_dot_product_attention(case.q, case.k, case.values)
     torch.testing.assert_close(results["out"], plain)
     assert_matches(results, expected(case))
@@ -156,7 +106,7 @@ def test_half_precision_is_kept_and_is_right_to_its_round_off(backend, dtype, to
     if backend.process is not None and dtype == torch.bfloat16:
         pytest.skip("Triton's interpreter cannot multiply bfloat16")
     case = plain_case(40, 70, d=32, width=32).with_dtype(dtype)
-    results = backend(case)
+    results = run(backend, case)
     assert results["out"].dtype == dtype
     assert_matches(results, expected(case), tolerance)
 
@@ -164,7 +114,7 @@ def test_half_precision_is_kept_and_is_right_to_its_round_off(backend, dtype, to
 def test_values_may_have_another_dtype_than_queries(backend):
     case = plain_case()
     case = replace(case, values=case.values.half())
-    results = backend(case)
+    results = run(backend, case)
     assert results["out"].dtype == torch.float32
     assert_matches(results, expected(case), 1e-3)
 
@@ -174,7 +124,7 @@ def test_a_row_with_no_valid_key_gives_zeros_and_zero_gradients(backend, by):
     padding = (torch.arange(11) >= 4).view(1, 1, 1, 11)
     hidden = padding if by == "mask" else padding.float().log()
     case = plain_case().with_context(is_causal=True, **{by: hidden})
-    results = backend(case)
+    results = run(backend, case)
     for name in ("out", "q", "k", "values", "u", "v"):
         assert not results[name][:, :, :4].any(), name
     assert_matches(results, expected(case))
@@ -184,7 +134,7 @@ def test_a_row_with_no_valid_key_gives_zeros_and_zero_gradients(backend, by):
 def test_coincident_points_give_zero_gradients(backend, wanted):
     case = replace(plain_case(heads=4), p=torch.tensor([1.0, 2.0, 1.5, 8.0]))
     case = replace(case, u=torch.ones_like(case.u), v=torch.ones_like(case.v))
-    results = backend(replace(case, out_grad=case.out_grad * 2**24), wanted)  # a scaled loss
+    results = run(backend, replace(case, out_grad=case.out_grad * 2**24), wanted)  # a scaled loss
     for name in {"u", "v", "p", "weight"} & set(wanted):
         assert not results[name].any(), name
 
@@ -193,14 +143,16 @@ def test_coincident_points_give_zero_gradients(backend, wanted):
 def test_points_that_share_some_coordinates_match_the_formula(backend, wanted):
     case = replace(plain_case(heads=4), p=torch.tensor([1.0, 2.0, 1.01, 8.0]))
     case = replace(case, u=case.u.round(), v=case.v.round())
-    assert_matches(backend(case, wanted), expected(case, wanted))
+    assert_matches(run(backend, case, wanted), expected(case, wanted))
 
 
 @pytest.mark.parametrize("p", [2, 8])
 @pytest.mark.parametrize("unit", [1e-25, 1e25])
 def test_powers_neither_overflow_nor_underflow(backend, p, unit):
     case = plain_case(p=p)
-    results = backend(replace(case, u=case.u * unit, v=case.v * unit, weight=case.weight / unit))
+    results = run(
+        backend, replace(case, u=case.u * unit, v=case.v * unit, weight=case.weight / unit)
+    )
     for name, factor in (("u", unit), ("v", unit), ("weight", 1 / unit)):
         results[name] *= factor
     assert_matches(results, expected(case))
@@ -211,7 +163,7 @@ def test_powers_neither_overflow_nor_underflow(backend, p, unit):
 def test_a_nan_reaches_the_outputs_that_depend_on_it(backend, name, p):
     case = plain_case(p=p)
     getattr(case, name).view(-1)[0] = torch.nan
-    assert torch.equal(backend(case, ())["out"].isnan(), expected(case, ())["out"].isnan())
+    assert torch.equal(run(backend, case, ())["out"].isnan(), expected(case, ())["out"].isnan())
 
 
 def _dropout_factors(backend, case, seed):
@@ -223,13 +175,13 @@ def _dropout_factors(backend, case, seed):
         values=torch.eye(keys).repeat(*case.q.shape[:2], 1, 1),
         weight=torch.zeros_like(case.weight),
     )
-    return backend(probe, (), seed)["out"] * keys
+    return run(backend, probe, (), seed)["out"] * keys
 
 
 def test_the_backward_pass_drops_the_pairs_that_the_forward_pass_dropped(backend):
     case = plain_case(70, 75, heads=2).with_context(dropout=0.25)
     kept = (_dropout_factors(backend, case, seed=1) != 0).double() / 0.75
-    assert_matches(backend(case, seed=1), expected(case, kept=kept))
+    assert_matches(run(backend, case, seed=1), expected(case, kept=kept))
 
 
 def test_dropout_has_its_rate_and_is_independent_along_every_axis(backend):
@@ -242,16 +194,16 @@ def test_dropout_has_its_rate_and_is_independent_along_every_axis(backend):
 
 def test_dropout_follows_torchs_generator(backend):
     case = plain_case().with_context(dropout=0.25)
-    first, following, again = (backend(case, seed=seed) for seed in (1, None, 1))
+    first, following, again = (run(backend, case, seed=seed) for seed in (1, None, 1))
     assert_same_bits(first, again)
     assert not torch.equal(first["out"], following["out"])
 
 
-def _far_apart(attention, device, case):
+def _far_apart(device, case):
     """The mask's last row starts past element 2^31. Pages that are never touched cost nothing."""
     mask = torch.empty(2**31 + 64, dtype=torch.bool, device=device)
     mask = mask.as_strided(case.context.mask.shape, (0, 0, 2**28, 1)).copy_(case.context.mask)
-    return evaluate(attention, case.with_context(mask=mask), device=device)
+    return evaluate(lp_attention, case.with_context(mask=mask), device=device)
 
 
 def test_offsets_may_pass_32_bits(backend):
@@ -266,7 +218,7 @@ def test_cpu_results_do_not_depend_on_the_number_of_threads(cpu):
     try:
         for threads in (1, 2):
             torch.set_num_threads(threads)
-            results.append(cpu(case))
+            results.append(run(cpu, case))
     finally:
         torch.set_num_threads(before)
     assert_same_bits(*results)
@@ -277,29 +229,52 @@ def test_a_huge_finite_bias_over_a_whole_row_matches_the_formula(backend):
         torch.arange(11) < 4, torch.finfo(torch.float32).min
     )
     case = plain_case().with_context(is_causal=True, bias=bias)
-    assert_matches(backend(case), expected(case))
+    assert_matches(run(backend, case), expected(case))
 
 
-def test_triton_refuses_heads_that_are_too_wide(triton):
-    with pytest.raises(ValueError, match="up to 256 wide; got 257"):
-        triton(plain_case(d=257))
+@pytest.mark.parametrize("queries", [1, 20])
+def test_heads_may_share_keys_and_values(backend, queries):
+    case = plain_case(queries, 37, batch=2, heads=4)
+    u, v = torch.randn(2, 4, 3, 8) / 3
+    case = replace(case, k=case.k[:, :2], values=case.values[:, 2:], u=u, v=v)
+    assert_matches(run(backend, case), expected(case))
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_texts_may_share_a_row_or_be_seen_through_a_window(cpu, seed, is_causal):
+    torch.manual_seed(seed)
+    texts = (torch.rand(2, 1, 1, 530) < 0.04).cumsum(-1)
+    window = (torch.arange(530) - torch.arange(530)[:, None]).abs()[None, None] < 5 + 40 * seed
+    for mask in ((texts == texts.mT) & (texts > 0), window):
+        case = plain_case(530, 530, batch=2).with_context(mask=mask, is_causal=is_causal)
+        assert_matches(run(cpu, case), expected(case))
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_a_head_that_has_diverged_leaves_the_next_one_alone(backend, name):
+    case = plain_case(heads=2)
+    clean = run(backend, case)
+    getattr(case, name).movedim(int(getattr(case, name).dim() > 1), 0)[0] = torch.nan
+    for found, before in zip(run(backend, case).values(), clean.values(), strict=True):
+        assert_same_bits(*(x[:, 1] if x.dim() > 1 else x[1] for x in (found, before)))
 
 
 @needs_gpu
 def test_gpu_results_repeat_bit_for_bit(triton):
     case = plain_case(1000, 1000, batch=2, heads=4).with_context(dropout=0.1)
-    assert_same_bits(triton(case), triton(case))
+    assert_same_bits(run(triton, case), run(triton, case))
 
 
 @needs_gpu
 def test_a_gpu_takes_more_heads_than_a_grid_axis_holds(triton):
     case = plain_case(3, 2, batch=66_000)
-    assert_matches(triton(case), expected(case), 1e-3)
+    assert_matches(run(triton, case), expected(case), 1e-3)
 
 
 @needs_gpu
 def test_gpu_memory_is_far_below_a_byte_per_pair(triton):
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    triton(plain_case(16_384, 16_384))
+    run(triton, plain_case(16_384, 16_384))
     assert torch.cuda.max_memory_allocated() - before < 16_384**2 / 16

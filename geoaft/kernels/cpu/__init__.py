@@ -1,0 +1,1 @@
+"""The CPU kernels: numba walks the tiles, and LLVM compiles what is done to each."""

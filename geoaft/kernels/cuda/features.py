@@ -1,0 +1,163 @@
+"""The Triton kernels from tokens to their features, and back. Each serves queries and keys.
+
+`parameters` is contiguous, as (heads, ·). A program has the same tile of tokens on both sides.
+"""
+
+# `triton.jit` is untyped, and Triton grows tuples from () where Python would use lists.
+# mypy: disable-error-code="untyped-decorator, assignment"
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from geoaft.kernels.cuda.tiles import View, address, load_rows, locate, store_features, store_rows
+
+
+class Source(NamedTuple):
+    """One side's tensors. `features` holds their gradients for the backward kernel."""
+
+    tokens: View
+    features: View
+    gradient: View | None
+    count: int
+
+
+class Sizes(NamedTuple):
+    """One side's. Each field is a `tl.constexpr`."""
+
+    width: tl.constexpr
+    width_padded: tl.constexpr
+    m: tl.constexpr
+    features: tl.constexpr
+    map_offset: tl.constexpr
+    adds: tl.constexpr  # whether the gradient already holds attention's part
+
+
+@triton.jit
+def find_features(
+    queries: Source,
+    keys: Source,
+    parameters: tl.tensor,
+    heads: tl.tensor,
+    longest: tl.tensor,
+    query_sizes: Sizes,
+    key_sizes: Sizes,
+    query_function: tl.constexpr,
+    key_function: tl.constexpr,
+    first_scalar: tl.constexpr,
+    size: tl.constexpr,
+    rows: tl.constexpr,
+) -> None:
+    """Past the last token, a tile gets the origin's features, so that every score is finite."""
+    queries, keys = queries, keys  # else Triton 3.6 loses constants in nested tuples
+    head, _, first = locate(longest, heads, rows, False)
+    parameters += head[1] * size
+    index = first + tl.arange(0, rows)[:, None]
+    scalars = _scalars(parameters, first_scalar, size)
+    if first < queries.count:
+        _find(queries, query_sizes, query_function, head, index, parameters, scalars)
+    if first < keys.count:
+        _find(keys, key_sizes, key_function, head, index, parameters, scalars)
+
+
+@triton.jit
+def pass_back(
+    queries: Source,
+    keys: Source,
+    parameters: tl.tensor,
+    heads: tl.tensor,
+    longest: tl.tensor,
+    query_sizes: Sizes,
+    key_sizes: Sizes,
+    query_function: tl.constexpr,
+    key_function: tl.constexpr,
+    first_scalar: tl.constexpr,
+    size: tl.constexpr,
+    rows: tl.constexpr,
+    parts: tl.tensor,
+) -> None:
+    """Finish the tokens' gradients. `parts` gets a row of the parameters' from each program."""
+    queries, keys = queries, keys  # as in `find_features`
+    head, _, first = locate(longest, heads, rows, False)
+    parameters += head[1] * size
+    parts += tl.program_id(0).to(tl.int64) * size
+    index = first + tl.arange(0, rows)[:, None]
+    scalars = _scalars(parameters, first_scalar, size)
+    one = _back(queries, query_sizes, query_function, head, index, parameters, scalars, parts)
+    other = _back(keys, key_sizes, key_function, head, index, parameters, scalars, parts)
+    for n in tl.static_range(size - first_scalar):
+        tl.store(parts + first_scalar + n, one[n] + other[n])
+
+
+@triton.jit
+def _scalars(parameters: tl.tensor, first: tl.constexpr, size: tl.constexpr) -> tl.tuple:
+    scalars = ()
+    for n in tl.static_range(first, size):
+        scalars += (tl.load(parameters + n),)
+    return scalars
+
+
+@triton.jit
+def _map_row(start: tl.tensor, sizes: Sizes, r: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """Its addresses as (1, padded width), and which of them exist."""
+    columns = tl.arange(0, sizes.width_padded)[None, :]
+    return start + sizes.map_offset + r * sizes.width + columns, columns < sizes.width
+
+
+@triton.jit
+def _project(
+    side: Source, sizes: Sizes, head: tl.tuple, index: tl.tensor, parameters: tl.tensor
+) -> tuple[tl.tensor, tl.tuple]:
+    x = load_rows(side.tokens, head, index, side.count, sizes.width, sizes.width_padded)
+    x, points = x.to(tl.float32), ()
+    for r in tl.static_range(sizes.m):
+        row, exists = _map_row(parameters, sizes, r)
+        points += (tl.sum(x * tl.load(row, exists, 0.0), 1)[:, None],)
+    return x, points
+
+
+@triton.jit
+def _find(
+    side: Source,
+    sizes: Sizes,
+    function: tl.constexpr,
+    head: tl.tuple,
+    index: tl.tensor,
+    parameters: tl.tensor,
+    scalars: tl.tuple,
+) -> None:
+    _, points = _project(side, sizes, head, index, parameters)
+    store_features(side.features, head, index, function(points, scalars))
+
+
+@triton.jit
+def _back(
+    side: Source,
+    sizes: Sizes,
+    function: tl.constexpr,
+    head: tl.tuple,
+    index: tl.tensor,
+    parameters: tl.tensor,
+    scalars: tl.tuple,
+    parts: tl.tensor,
+) -> tl.tuple:
+    """Return the scalars' gradients."""
+    x, points = _project(side, sizes, head, index, parameters)
+    upstream = ()
+    for n in tl.static_range(sizes.features):
+        at = address(side.features, head, index, tl.full((), n, tl.int64))
+        upstream += (tl.load(at, index < side.count, 0.0),)
+    of_points, of_scalars = function(points, scalars, upstream)
+    gradient = tl.zeros_like(x)
+    for r in tl.static_range(sizes.m):
+        row, exists = _map_row(parameters, sizes, r)
+        gradient += of_points[r] * tl.load(row, exists, 0.0)
+        tl.store(_map_row(parts, sizes, r)[0], tl.sum(of_points[r] * x, 0)[None, :], exists)
+    if side.gradient is not None:
+        if sizes.adds:
+            gradient += load_rows(
+                side.gradient, head, index, side.count, sizes.width, sizes.width_padded
+            )
+        store_rows(side.gradient, head, index, side.count, sizes.width, gradient)
+    return of_scalars
