@@ -26,7 +26,7 @@ from geoaft.training.cell import Trainer
 
 def adapted_model(task, method, start):
     """The whole model, with PEFT's LoRA and GeoAFT's public adapter as the method asks."""
-    model = hf.AutoModel.from_pretrained(task.model, revision=task.checkpoint.revision)
+    model = hf.AutoModel.from_pretrained(task.model, revision=task.encoder.checkpoint.revision)
     model.requires_grad_(False)
     layers = list(range(model.config.num_hidden_layers))[-task.layers :]
     if rank := getattr(method, "lora_rank", 0) or getattr(method, "rank", 0):

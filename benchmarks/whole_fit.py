@@ -101,7 +101,10 @@ class Peer:
         rates = ("hidden_dropout_prob", "attention_probs_dropout_prob")
         options = {} if task.training.dropout else dict.fromkeys(rates, 0.0)
         model = hf.AutoModel.from_pretrained(
-            task.model, revision=task.checkpoint.revision, add_pooling_layer=False, **options
+            task.model,
+            revision=task.encoder.checkpoint.revision,
+            add_pooling_layer=False,
+            **options,
         )
         if hasattr(method, "peft_type"):
             model = peft.get_peft_model(model, peft.LoraConfig(**method.options))

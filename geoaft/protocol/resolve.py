@@ -155,7 +155,7 @@ def _regime(
             raise InputError(
                 "`geoaft pilot` keeps this record; remove the key", "splits", "piloted"
             )
-        piloted, task = len(task.piloted_rows), task.clear_of_pilots()
+        piloted, task = len(task.split_data.piloted_rows), task.clear_of_pilots()
     facts = task.facts().model_copy(update={"piloted": piloted})
     if entry.metric is not None and entry.metric not in task.metrics:
         raise InputError(unknown(f"{kind} metric", entry.metric, task.metrics), "metric")

@@ -1,7 +1,9 @@
 """Tensors that many cells need, computed once."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import torch
 from filelock import FileLock
@@ -11,6 +13,20 @@ from geoaft import files
 from geoaft.hashing import sha256
 
 Tensors = dict[str, Tensor]
+M = TypeVar("M", bound=Callable[..., Any])
+
+
+def memoized(method: M) -> M:
+    """Keep a method's results on its object, for all of a job's fits. Callers alter none."""
+
+    @wraps(method)
+    def once(self: object, *arguments: object) -> Any:
+        memos, key = vars(self).setdefault("_memos", {}), (method.__name__, *arguments)
+        if key not in memos:
+            memos[key] = method(self, *arguments)
+        return memos[key]
+
+    return cast(M, once)
 
 
 def cached(folder: Path, key: object, compute: Callable[[], Tensors]) -> Tensors:

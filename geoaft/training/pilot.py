@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geoaft.data.kinds import Dataset
 from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT, Truth
 from geoaft.protocol.cell import Cell
 from geoaft.protocol.plan import Plan
@@ -63,7 +64,7 @@ def _best_rate(trainer: Trainer, searched: list[Measurement]) -> float | None:
     return None
 
 
-def tasks_on_data(plan: Plan, context: RunContext) -> Iterator[tuple[str, DatasetTask]]:
+def tasks_on_data(plan: Plan, context: RunContext) -> Iterator[tuple[str, DatasetTask[Dataset]]]:
     """Each regime that divides a data set, with its task as it will train."""
     for name, regime in plan.regimes.items():
         if regime.setting.data.hashes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from geoaft.data.duplicates import identities
-from geoaft.data.kinds import Judged, Taxonomy, WithInputs
+from geoaft.data.kinds import Dataset, Judged, Taxonomy, WithInputs
 from geoaft.data.own import OwnData
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
@@ -15,7 +15,7 @@ from geoaft.tasks.dataset_task import DatasetTask
 _MOST_COLUMNS = 100
 
 
-def notes(task: DatasetTask) -> Iterator[str]:
+def notes(task: DatasetTask[Dataset]) -> Iterator[str]:
     if columns := _columns(task):
         yield f"the features are {numbers.listing(columns, _MOST_COLUMNS)}."
     yield from _cut_texts(task)
@@ -28,11 +28,11 @@ def notes(task: DatasetTask) -> Iterator[str]:
             yield from _misreads(task, task.data)
 
 
-def _columns(task: DatasetTask) -> list[str]:
+def _columns(task: DatasetTask[Dataset]) -> list[str]:
     return list(dict.fromkeys(getattr(task.dataset, "columns", ())))
 
 
-def _cut_texts(task: DatasetTask) -> Iterator[str]:
+def _cut_texts(task: DatasetTask[Dataset]) -> Iterator[str]:
     """Articles are read in windows, and a prompt that is too long is refused."""
     data, rows = task.dataset, np.concatenate([task.division[name] for name in NAMES])
     match data:
@@ -45,12 +45,13 @@ def _cut_texts(task: DatasetTask) -> Iterator[str]:
         case _:
             return
     if task.model is not None:
-        tokens = task.backbone.tokenizer(*texts.reshape(len(texts), -1).T.tolist(), verbose=False)
+        columns = texts.reshape(len(texts), -1).T.tolist()
+        tokens = task.encoder.backbone.tokenizer(*columns, verbose=False)
         cut = sum(len(ids) > task.max_tokens for ids in tokens.input_ids)
         yield f"`max_tokens: {task.max_tokens}` cuts {cut:,} of the {len(texts):,} {name}."
 
 
-def _copies(task: DatasetTask) -> Iterator[str]:
+def _copies(task: DatasetTask[Dataset]) -> Iterator[str]:
     same, division = identities(task.dataset), task.division
     tested = same[division.test]
     leaked = int(np.isin(tested, same[np.r_[division.train, division.validation]]).sum())
@@ -70,14 +71,15 @@ def _copies(task: DatasetTask) -> Iterator[str]:
             yield f"{found}, and each example counts once."
 
 
-def _pilots(task: DatasetTask) -> Iterator[str]:
-    if tested := int(np.isin(task.division.test, task.piloted_rows).sum()):
+def _pilots(task: DatasetTask[Dataset]) -> Iterator[str]:
+    piloted = task.split_data.piloted_rows
+    if tested := int(np.isin(task.division.test, piloted).sum()):
         yield f"Warning: a pilot has scored {numbers.count(tested, 'example')} of the frozen test."
-    elif scored := len(task.piloted_rows):
+    elif scored := len(piloted):
         yield f"a pilot has scored {numbers.count(scored, 'example')}, which test leaves out."
 
 
-def _misreads(task: DatasetTask, data: OwnData) -> Iterator[str]:
+def _misreads(task: DatasetTask[Dataset], data: OwnData) -> Iterator[str]:
     """What reading strictly would change, in a study that was frozen without it."""
     strict = task.changed(data=data.model_copy(update={"strict": True}))
     try:

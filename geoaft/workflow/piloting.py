@@ -33,7 +33,7 @@ def pilot_cells(
 ) -> Iterator[tuple[tuple[str, str], Piloted]]:
     """What will be scored is recorded first, so that no score is seen without its record."""
     for _, task in tasks_on_data(plan, replace(context, device="cpu")):
-        task.record_pilot()
+        task.split_data.record_pilot()
     cells = [plan.cell(*pair) for pair in plan.pairs()]
     workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
     # While one process passes a regime through its model, the others of that regime wait for it.

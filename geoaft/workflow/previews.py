@@ -91,7 +91,7 @@ def _fetch_and_describe(plan: Plan, context: RunContext) -> None:
     for name, task in tasks_on_data(plan, context):
         stem = plan.regimes[name].setting.stem
         with under("regimes", stem):
-            task.fetch()
+            task.encoder.fetch()
         for note in data_notes.notes(task):
             if (stem, note) not in said:
                 said.add((stem, note))

@@ -14,7 +14,7 @@ from geoaft.data.scaling import standardised
 from geoaft.data.splits import NAMES, Splits
 from geoaft.errors import InputError
 from geoaft.run_context import RunContext
-from geoaft.tasks.encoder_task import PooledTask
+from geoaft.tasks.frozen.regression import FeatureRegression
 
 TEXT = {"text": "t", "label": "y"}
 ANY = {"features": ["*"], "label": "y"}
@@ -147,21 +147,16 @@ def test_a_piloted_row_is_found_after_it_moves_and_as_either_kind(tmp_path, kind
     assert piloted.scored_rows(tmp_path, data, kind).tolist() == [34, 38]
 
 
-class TakesTargets(PooledTask):
-    takes = Graded
-    problem = test_split = blank_model = lambda *_: pytest.fail("nothing is trained")
-
-
 def test_a_task_that_takes_targets_gets_them_and_keeps_its_pilot_out_of_test(tmp_path):
     def task(data, **options):
-        return TakesTargets.parse({"data": data, **options}).within(RunContext(tmp_path))
+        return FeatureRegression.parse({"data": data, **options}).within(RunContext(tmp_path))
 
     (frame := measured()).to_csv(tmp_path / "a.csv", index=False, sep=";", decimal=",")
     first = task({"path": "a.csv", **ANY})
     assert first.dataset.targets.tolist() == frame.y.tolist()
     assert (first.facts().test_examples, first.facts().columns) == (12, ("a", "b"))
     assert np.allclose(first.features("inputs", first.division.train).numpy().std(0), 1)
-    first.record_pilot()
+    first.split_data.record_pilot()
     second = task({"path": "a.csv", **ANY}, splits={"split_seed": 1})
     assert set(second.division.test) & set(first.division.validation)
     assert not set(second.clear_of_pilots().division.test) & set(first.division.validation)

@@ -42,8 +42,8 @@ def test_few_shot_splits_share_no_class_and_no_query_is_a_support(home):
     classes = [set(few.dataset.labels[few.division[s]]) for s in ("train", "validation", "test")]
     assert sorted(label for each in classes for label in each) == list(range(10))
     for split, own in zip(("validation", "test"), classes[1:], strict=True):
-        assert set(few.dataset.labels[few.support_rows(split)]) == own
-        assert not set(few.support_rows(split)) & set(few.division[split])
+        assert set(few.dataset.labels[few.split_data.support_rows(split)]) == own
+        assert not set(few.split_data.support_rows(split)) & set(few.division[split])
 
 
 def test_a_seed_draws_its_own_support_wherever_it_stands_and_the_queries_stay(home):

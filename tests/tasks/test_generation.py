@@ -80,7 +80,7 @@ def test_a_template_that_ends_no_turn_gets_the_token_that_ends_a_text(home, tmp_
     shutil.copytree(home / "llama", tmp_path, dirs_exist_ok=True)
     template = "{% for turn in messages %}{{ turn.content }} {% endfor %}"
     (tmp_path / "chat_template.jinja").write_text(template)
-    dialogues = generation(home, str(tmp_path), chat=True).questions("train").dialogues
+    dialogues = generation(home, str(tmp_path), chat=True).examples("train").dialogues
     assert set(map(tuple, dialogues.responses)) == {(40, END), (41, 42, END)}
 
 

@@ -92,7 +92,7 @@ def test_windows_predict_each_token_of_an_article_once_but_the_first(home):
     articles = task(
         home, "language_model", data=ARTICLES, model="gpt2", max_tokens=4, scored_tokens=9
     )
-    windows = articles.windows("validation")
+    windows = articles.examples("validation")
     texts = articles.dataset.texts[articles.division.validation]
     expected = [int(word[1:]) for text in texts for word in text.split()[1:10]]
     assert windows.targets.tolist() == expected
@@ -185,7 +185,7 @@ def test_lower_precisions_move_the_states_more_and_count_their_real_bytes(home):
         texts = task(home, "classification", data=TEXTS, model="bert", precision=precision)
         problem = texts.problem([Stream("regime", 0)])
         states[precision] = pooled(problem.model(method("base"), 0), problem.validation.feed)
-        sizes[precision] = texts.frozen_bytes().item()
+        sizes[precision] = texts.encoder.weight_bytes().item()
     errors = [(each - states["fp32"]).norm() for each in states.values()]
     assert errors[0] < errors[1] < errors[2] < errors[3]
     model = hf.AutoModel.from_pretrained(home / "bert", add_pooling_layer=False)
@@ -363,7 +363,9 @@ def test_frozen_states_are_the_same_bits_on_any_number_of_workers(
     found = []
     for workers in (1, 3):
         each = placed.within(RunContext(home, tmp_path / str(workers), workers=workers))
-        found.append([each.states("train", 1), each.features("inputs", each.division.train)])
+        found.append(
+            [each.encoder.states("train", 1), each.features("inputs", each.division.train)]
+        )
     torch.testing.assert_close(*found, rtol=0, atol=0)
 
 

@@ -47,7 +47,7 @@ def test_embeddings_are_sentence_transformers_at_the_pinned_commit(tmp_path, enc
         frozen.features("inputs", np.arange(20)), encoder.encode(texts), atol=1e-5
     )
     pinned = frozen.within(RunContext(tmp_path, revisions={MINILM: "0" * 40}))
-    assert pinned.checkpoint.revision == "0" * 40
+    assert pinned.encoder.checkpoint.revision == "0" * 40
 
 
 def test_cranfield_scores_are_sentence_transformers_and_trec_evals(tmp_path, encoder):

@@ -63,7 +63,7 @@ def test_the_head_starts_as_scikit_learns_best_ridge_on_validation(home, tmp_pat
 def test_features_are_scored_by_a_softmax_over_the_other_training_examples(home, tmp_path):
     regime = regression(home, tmp_path, "features", batch_size=60)
     fits, rows = untrained(regime, method("base")), regime.division
-    known, asked = (regime.latent("inputs", each).values for each in (rows.train, rows.validation))
+    known, asked = (regime.latent("inputs", each) for each in (rows.train, rows.validation))
     targets = torch.tensor(regime.dataset.targets[rows.train]).float()
     expected = (asked @ known.T / 2**0.5).softmax(-1) @ targets
     tiny.assert_same(validation_scores(fits)[PREDICTION][0].float(), expected)

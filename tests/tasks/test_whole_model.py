@@ -166,7 +166,9 @@ def test_autocast_does_not_reach_the_cached_states(home, tmp_path):
     texts = regime(home, "texts", layers=1, training={"autocast": "bf16"})
     cold = texts.within(RunContext(home, tmp_path))
     fit(cold, method("peft", **LORA))
-    assert torch.equal(cold.states("train", 1)["states"], texts.states("train", 1)["states"])
+    assert torch.equal(
+        cold.encoder.states("train", 1)["states"], texts.encoder.states("train", 1)["states"]
+    )
 
 
 @pytest.mark.parametrize("name", ["texts", "articles", "decoder", "encoder-decoder"])
@@ -282,7 +284,7 @@ def test_a_model_too_large_for_memory_is_refused_before_its_weights_are_read(hom
     (tmp_path / "config.json").write_text(json.dumps(config | {"vocab_size": 10**13}))
     for cache in (True, False):
         with pytest.raises(InputError, match="model: its weights would take at least"):
-            regime(home, "texts", model=str(tmp_path), cache=cache).fetch()
+            regime(home, "texts", model=str(tmp_path), cache=cache).encoder.fetch()
 
 
 def test_a_method_too_large_for_memory_is_refused_before_training(home, monkeypatch):

@@ -35,7 +35,7 @@ def names(table, rows):
 def pilot(project, table, data=DATA, **regime):
     """Record a pilot, and give the names of the rows that it scored."""
     task = task_of(project, table, data, **regime)
-    task.record_pilot()
+    task.split_data.record_pilot()
     return names(table, task.division.validation)
 
 
@@ -68,17 +68,17 @@ def test_a_pilot_leaves_the_split_that_it_tried_as_it_is(project, few_values):
     table = TABLE.assign(**{c: np.sign(TABLE[c]) for c in "abcd"}) if few_values else TABLE
     for rows in (table[:210], table):
         before = task_of(project, rows)
-        before.record_pilot()
+        before.split_data.record_pilot()
         assert task_of(project).facts().test_digest == before.facts().test_digest
         assert len(before.division.test) == 0.3 * len(rows)
-    assert not names(table, before.piloted_rows) & names(table, before.division.test)
+    assert not names(table, before.split_data.piloted_rows) & names(table, before.division.test)
 
 
 @pytest.mark.parametrize("table", [TABLE[:210], TABLE[::-1]], ids=["same", "longer"])
 def test_other_columns_of_a_table_are_the_same_examples(project, table):
     scored = pilot(project, TABLE[:210])
     other = task_of(project, table, {"features": ["a", "b"]}, splits={"split_seed": 1})
-    assert names(table, other.piloted_rows) == scored
+    assert names(table, other.split_data.piloted_rows) == scored
     assert not scored & names(table, other.division.test)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from geoaft.data.kinds import Labelled
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts, Metric
+from geoaft.measures import Metric
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.finetune.pooled import PooledFineTuning, PooledProblem
 from geoaft.tasks.labels import SHARE, class_metrics, log_loss, metrics_of_classes
@@ -16,7 +16,7 @@ from geoaft.tasks.linear_probe import Split, fit_probe
 from geoaft.tasks.streams import Stream
 
 
-class Classification(PooledFineTuning):
+class Classification(PooledFineTuning[Labelled]):
     takes = Labelled
     truth_field = "labels"
     main_metric = "accuracy"
@@ -34,10 +34,10 @@ class Classification(PooledFineTuning):
             {"parent_accuracy": SHARE} if self.two_level else {}
         )
 
-    def facts(self) -> DataFacts:
+    def check_data(self) -> None:
         if self.two_level and self.dataset.parents is None:
             raise InputError("these classes have no parents; name a `parent` column", "two_level")
-        return super().facts()
+        super().check_data()
 
     def problem(self, streams: Sequence[Stream]) -> "ClassificationProblem":
         return ClassificationProblem(self, streams)

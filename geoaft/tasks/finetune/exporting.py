@@ -9,6 +9,7 @@ from peft import PeftModel
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from geoaft.data.kinds import Dataset
 from geoaft.errors import InputError
 from geoaft.methods.method import Method
 from geoaft.methods.peft_method import Peft
@@ -24,7 +25,9 @@ Form = Literal["geoaft", "peft", "model", "none"]
 class Export:
     """One fit of a method, on the whole model, though it may have trained on cached layers."""
 
-    def __init__(self, task: FineTuning, method: Method, kind: str, stream: Stream) -> None:
+    def __init__(
+        self, task: FineTuning[Dataset], method: Method, kind: str, stream: Stream
+    ) -> None:
         if task.precision != "fp32":
             raise InputError(
                 f"its base was rounded to {task.precision}, which no library would load alike; "
@@ -55,7 +58,7 @@ class Export:
             settings |= {key: backbone.image_settings[key] for key in ("image_mean", "image_std")}
         else:
             backbone.tokenizer.save_pretrained(folder)
-        place, revision = self.task.checkpoint.location, self.task.checkpoint.revision
+        place, revision = backbone.checkpoint.location, backbone.checkpoint.revision
         base = {"base_model": place if revision else str(Path(place).resolve())}
         return {**base, "revision": revision, "adapter": self.form, **settings}
 

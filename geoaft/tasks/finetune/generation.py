@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from geoaft.data.kinds import Prompted, SplitName
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
 from geoaft.methods.method import Size
-from geoaft.tasks.caching import Tensors
+from geoaft.tasks.caching import Tensors, memoized
 from geoaft.tasks.finetune.dialogues import Dialogues
 from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
@@ -54,7 +53,7 @@ class Questions(NamedTuple):
     responses: list[str]
 
 
-class Generation(FineTuning):
+class Generation(FineTuning[Prompted]):
     takes = Prompted
     predicts_tokens = True
     main_metric = "exact_match"
@@ -69,16 +68,16 @@ class Generation(FineTuning):
     answer: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression. Its first match, or that match's first group, is what is compared."""
 
-    def facts(self) -> DataFacts:
-        self.check_model_reads(images=False)
+    def check_data(self) -> None:
+        self.encoder.check_reads(images=False)
         if not self.backbone.is_causal:
             raise InputError("has no decoder, so it cannot generate", "model")
         for name in NAMES:
             self._check_room(name)
-        return super().facts()
+        super().check_data()
 
     def _check_room(self, split: SplitName) -> None:
-        dialogues = self.questions(split).dialogues
+        dialogues = self.examples(split).dialogues
         texts = self.dataset.prompts[self.division[split]]
         for text, prompt, response in zip(
             texts, dialogues.prompts, dialogues.responses, strict=True
@@ -97,26 +96,15 @@ class Generation(FineTuning):
     def problem(self, streams: Sequence[Stream]) -> "GenerationProblem":
         return GenerationProblem(self, streams)
 
-    def test_split(self, problem: "GenerationProblem") -> Questions:
-        return self.questions("test")
-
     def blank_head(self) -> nn.Module:
         return nn.Identity()
 
-    def feed(self, split: SplitName) -> Feed:
-        return self.questions(split).feed
-
-    def questions(self, split: SplitName) -> Questions:
-        def make() -> Questions:
-            rows = self.division[split]
-            prompts = self.dataset.prompts[rows].tolist()
-            responses = self.dataset.responses[rows].tolist()
-            dialogues = Dialogues.of(self.backbone, prompts, responses, self.chat)
-            return Questions(
-                Feed(lambda: dialogues, lambda _: {}, self.device), dialogues, responses
-            )
-
-        return self.memoized(split, make)
+    @memoized
+    def examples(self, split: SplitName) -> Questions:
+        rows, data = self.division[split], self.dataset
+        prompts, responses = data.prompts[rows].tolist(), data.responses[rows].tolist()
+        dialogues = Dialogues.of(self.backbone, prompts, responses, self.chat)
+        return Questions(Feed(lambda: dialogues, lambda _: {}, self.device), dialogues, responses)
 
     def answer_in(self, text: str) -> str:
         """Without its outer white space. A text in which the pattern is not found stands whole."""
@@ -129,7 +117,7 @@ class GenerationProblem(FineTuningProblem):
     task: Generation
 
     def __init__(self, task: Generation, streams: Sequence[Stream]) -> None:
-        self.train, self.validation = task.questions("train"), task.questions("validation")
+        self.train, self.validation = task.examples("train"), task.examples("validation")
         super().__init__(task, streams, len(self.train.responses))
         self.examples_per_step = min(task.batch_size, self.examples)
         responses = self.train.dialogues.responses

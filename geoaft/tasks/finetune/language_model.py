@@ -13,10 +13,10 @@ from geoaft.data.kinds import Articles, SplitName
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
 from geoaft.kernels.token_loss import token_losses
-from geoaft.measures import DataFacts, Metric
+from geoaft.measures import Metric
 from geoaft.methods.method import Method, Size
 from geoaft.metrics.jackknife import PREDICTION, TARGET
-from geoaft.tasks.caching import Tensors
+from geoaft.tasks.caching import Tensors, memoized
 from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
 from geoaft.tasks.frozen_forward import TokenInputs, lower_states, refuse_too_many
@@ -44,7 +44,7 @@ class Head(nn.Module):
         return torch.addcmul(self.shift, states, self.gain)
 
 
-class LanguageModel(FineTuning):
+class LanguageModel(FineTuning[Articles]):
     takes = Articles
     predicts_tokens = True
     main_metric = "loss"
@@ -58,8 +58,8 @@ class LanguageModel(FineTuning):
     scored_tokens: Annotated[int, Field(ge=1)] | None = None
     """How much of each validation and test article to score, from its start. By default, all."""
 
-    def facts(self) -> DataFacts:
-        self.check_model_reads(images=False)
+    def check_data(self) -> None:
+        self.encoder.check_reads(images=False)
         if self.backbone.config.is_encoder_decoder or not self.backbone.is_causal:
             raise InputError("is not a decoder, so it would see the tokens to predict", "model")
         for name in NAMES:
@@ -70,7 +70,7 @@ class LanguageModel(FineTuning):
             for word in (text for text in texts if len(text.split(maxsplit=1)) < 2):
                 if self._tokens([word]) < 2:
                     raise InputError(f"the article {word!r} has nothing to predict", "data")
-        return super().facts()
+        super().check_data()
 
     def _tokens(self, texts: list[str]) -> int:
         return sum(map(len, self.backbone.tokenizer(texts, verbose=False).input_ids))
@@ -85,26 +85,18 @@ class LanguageModel(FineTuning):
         return super().scoring_steps() * tokens / self.max_tokens
 
     def batches_per_epoch(self) -> float:
-        return len(self.windows("train").articles) / self.batch_size
+        return len(self.examples("train").articles) / self.batch_size
 
     def problem(self, streams: Sequence[Stream]) -> "LanguageModelProblem":
         return LanguageModelProblem(self, streams)
 
-    def test_split(self, problem: "LanguageModelProblem") -> Windows:
-        return self.windows("test")
-
     def blank_head(self) -> Head:
         return Head(self.backbone.config.hidden_size)
 
-    def feed(self, split: SplitName) -> Feed:
-        return self.windows(split).feed
-
-    def windows(self, split: SplitName) -> Windows:
-        return self.memoized(split, lambda: self._windows(split))
-
-    def _windows(self, split: SplitName) -> Windows:
+    @memoized
+    def examples(self, split: SplitName) -> Windows:
         rows, most = self.division[split], None if split == "train" else self.scored_tokens
-        cut = self.disk_cached(
+        cut = self.encoder.disk_cached(
             ["windows", most], rows, lambda: self._cut(self.dataset.texts[rows], most)
         )
 
@@ -113,7 +105,7 @@ class LanguageModel(FineTuning):
             return TokenInputs({"input_ids": [window.tolist() for window in windows]})
 
         def states(layers: int) -> Tensors:
-            return self.disk_cached(
+            return self.encoder.disk_cached(
                 ["states", layers, most],
                 rows,
                 lambda: lower_states(self.backbone, inputs(), layers),
@@ -142,8 +134,10 @@ class LanguageModel(FineTuning):
 class LanguageModelProblem(FineTuningProblem):
     """The head starts as trained on the unadapted model, so no adapter is credited with that."""
 
+    task: LanguageModel
+
     def __init__(self, task: LanguageModel, streams: Sequence[Stream]) -> None:
-        self.train, self.validation = task.windows("train"), task.windows("validation")
+        self.train, self.validation = task.examples("train"), task.examples("validation")
         super().__init__(task, streams, len(self.train.articles))
         windows = min(task.batch_size, self.examples)
         self.examples_per_step = round(windows * len(self.train.targets) / self.examples)
@@ -155,7 +149,7 @@ class LanguageModelProblem(FineTuningProblem):
 
     def fit_start(self) -> Tensors:
         task = self.task
-        return task.disk_cached(["head", task.cache], task.division.train, self._train_head)
+        return task.encoder.disk_cached(["head", task.cache], task.division.train, self._train_head)
 
     def exported_head(self, model: Any) -> tuple[Tensors, dict[str, Any]]:
         return dict(model.head.state_dict()), {"max_tokens": self.task.max_tokens}

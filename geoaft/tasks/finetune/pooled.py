@@ -2,22 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from geoaft.data.kinds import SplitName
+from geoaft.data.kinds import Dataset, SplitName
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
-from geoaft.methods.method import Method
-from geoaft.tasks.caching import Tensors
+from geoaft.methods.method import Method, Size
+from geoaft.tasks.caching import Tensors, memoized
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoder_task import PooledTask
+from geoaft.tasks.encoder import Pixels
+from geoaft.tasks.features import Features
 from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.task import FineTuning, FineTuningProblem
 from geoaft.tasks.linear_probe import Split
+from geoaft.tasks.packing import Pooling
+from geoaft.tasks.split_data import D
 from geoaft.tasks.streams import Stream
 
 
@@ -26,39 +28,44 @@ class Examples(NamedTuple):
     truth: Tensor
 
 
-class PooledFineTuning(FineTuning, PooledTask):
+class PooledFineTuning(FineTuning[D]):
     truth_field: ClassVar[str]
     """The data set's field that holds what is predicted."""
+
+    image_size: Pixels = 224
+    pooling: Pooling = "mean"
+    latent_dim: Size | None = None
+    """How many principal components of the pooled states the head reads. By default, all."""
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.encoder, self.pooling, self.latent_dim)
 
     @property
     @abstractmethod
     def outputs(self) -> int: ...
 
-    def facts(self) -> DataFacts:
-        if self.modality == "features":
+    def check_data(self) -> None:
+        if self.split_data.modality == "features":
             raise InputError(
                 "holds numeric features, which no model reads; use `prototype` for classes, "
                 "and no `model` for targets",
                 "data",
             )
-        facts = super().facts()
+        super().check_data()
+        self.features.check()
         if self.cache:
-            self.check_states_fit()
-        return facts
-
-    def test_split(self, problem: "PooledProblem") -> Examples:
-        return self.examples("test")
+            self.encoder.check_states_fit()
 
     def blank_head(self) -> nn.Linear:
-        return nn.utils.skip_init(nn.Linear, self.components_kept, self.outputs)  # type: ignore[no-any-return]
+        return nn.utils.skip_init(nn.Linear, self.features.components, self.outputs)  # type: ignore[no-any-return]
 
-    def feed(self, split: SplitName) -> Feed:
-        inputs = partial(self.inputs, "inputs", self.division[split])
-        return self.memoized(split, lambda: Feed(inputs, partial(self.states, split), self.device))
-
+    @memoized
     def examples(self, split: SplitName) -> Examples:
-        truth = getattr(self.dataset, self.truth_field)[self.division[split]]
-        return Examples(self.feed(split), torch.from_numpy(truth).to(self.device))
+        rows, encoder = self.division[split], self.encoder
+        inputs, states = partial(encoder.inputs, "inputs", rows), partial(encoder.states, split)
+        truth = torch.from_numpy(getattr(self.dataset, self.truth_field)[rows])
+        return Examples(Feed(inputs, states, self.device), truth.to(self.device))
 
 
 class PooledProblem(FineTuningProblem):
@@ -67,9 +74,9 @@ class PooledProblem(FineTuningProblem):
     From a blank head, an adapter would get the credit for merely speeding up the head's training.
     """
 
-    task: PooledFineTuning
+    task: PooledFineTuning[Dataset]
 
-    def __init__(self, task: PooledFineTuning, streams: Sequence[Stream]) -> None:
+    def __init__(self, task: PooledFineTuning[Dataset], streams: Sequence[Stream]) -> None:
         self.train, self.validation = task.examples("train"), task.examples("validation")
         super().__init__(task, streams, len(self.train.truth))
         self.examples_per_step = min(task.batch_size, self.examples)
@@ -102,7 +109,7 @@ class PooledProblem(FineTuningProblem):
         """The principal components are folded in."""
         weight = model.head.weight @ self.start["axes"].T
         tensors = {"weight": weight, "bias": model.head.bias - weight @ self.start["mean"]}
-        size = "image_size" if self.task.modality == "images" else "max_tokens"
+        size = "image_size" if self.task.split_data.modality == "images" else "max_tokens"
         return tensors, self.task.model_dump(include={"pooling", size})
 
     def compress(self, pooled: Tensor) -> Tensor:
@@ -111,7 +118,7 @@ class PooledProblem(FineTuningProblem):
     @torch.no_grad()
     def pooled(self, model: Any, feed: Feed) -> Tensor:
         sequences = feed.below(model.layers)
-        pooled = torch.empty(len(sequences), self.task.width, device=self.task.device)
+        pooled = torch.empty(len(sequences), self.task.features.width, device=self.task.device)
         for chosen, packed in sequences.chunks():
             pooled[chosen] = packed.pool(model(packed), self.task.pooling)
         return pooled
@@ -127,7 +134,7 @@ class PooledProblem(FineTuningProblem):
             include={"cache", "image_size", "pooling", "latent_dim", "two_level"}
         )
         what = ["head", task.truth_field, choices, task.division.validation.tolist()]
-        return task.disk_cached(what, task.division.train, self._fit_axes_and_probe)
+        return task.encoder.disk_cached(what, task.division.train, self._fit_axes_and_probe)
 
     def _fit_axes_and_probe(self) -> Tensors:
         unadapted = self.task.build(Method(), nn.Identity(), torch.Generator(), None)

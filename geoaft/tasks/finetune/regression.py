@@ -15,7 +15,7 @@ from geoaft.tasks.streams import Stream
 from geoaft.tasks.targets import TARGET_METRICS, TargetScale
 
 
-class Regression(PooledFineTuning):
+class Regression(PooledFineTuning[Graded]):
     """With no `model`, the data must hold numeric features, for `FeatureRegression`."""
 
     takes = Graded

@@ -3,32 +3,31 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
-import numpy as np
 import torch
 from pydantic import Field, WrapValidator
 from torch import Tensor, nn
 
-from geoaft.data.kinds import SplitName
+from geoaft.data.kinds import Dataset, SplitName
 from geoaft.data.splits import NAMES
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size, number_or
 from geoaft.methods.peft_checks import check_options
 from geoaft.methods.peft_method import Peft
 from geoaft.models.memory import refuse_unless_it_fits
-from geoaft.models.quantising import Precision
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.dataset_task import DatasetTask
 from geoaft.tasks.finetune.feeds import Feed
 from geoaft.tasks.finetune.wrapping import adapted_names
 from geoaft.tasks.packing import Packed, Sequences
 from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
+from geoaft.tasks.split_data import D
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem, Steps, trainable
 
 if TYPE_CHECKING:  # these load transformers, which takes seconds
+    from geoaft.models.backbone import Backbone
     from geoaft.tasks.finetune.model import HeadOnly
 
 _CALIBRATION_TOKENS = 1024
@@ -36,7 +35,7 @@ _VALUES_A_TOKEN = 8
 """The fewest that a block keeps for its backward pass, in multiples of the model's width."""
 
 
-class FineTuning(DatasetTask):
+class FineTuning(DatasetTask[D]):
     base_rates = (0.001, 0.01)
     offers: ClassVar = {"a model's layers"}
     fits_at_once: ClassVar[int] = 1
@@ -57,20 +56,26 @@ class FineTuning(DatasetTask):
     def blank_head(self) -> nn.Module: ...
 
     @abstractmethod
-    def feed(self, split: SplitName) -> Feed: ...
+    def examples(self, split: SplitName) -> Any:
+        """A split's `feed`, with what it is scored against."""
+
+    def feed(self, split: SplitName) -> Feed:
+        return cast(Feed, self.examples(split).feed)
+
+    def test_split(self, problem: Problem) -> Any:
+        return self.examples("test")
 
     @property
-    def weight_precision(self) -> Precision:
-        return self.precision
+    def backbone(self) -> "Backbone":
+        return self.encoder.backbone
 
     @property
     def depth(self) -> int:
         return self.backbone.config.num_hidden_layers if self.layers == "all" else self.layers
 
-    def facts(self) -> DataFacts:
+    def check_data(self) -> None:
         if self.depth > (most := self.backbone.config.num_hidden_layers):
             raise InputError(f"this model has only {most} layers", "layers")
-        return super().facts()
 
     def layers_run(self, method: Method) -> int | None:
         """How many top layers a method's fits run. None stands for the whole model."""
@@ -109,7 +114,7 @@ class FineTuning(DatasetTask):
         for split in NAMES if self.cache else ():
             for layers in (0, self.depth):
                 self.feed(split).below(layers)
-        self.frozen_bytes()
+        self.encoder.weight_bytes()
 
     def scoring_steps(self) -> float:
         return len(self.division.test) / self.batch_size / 2
@@ -134,36 +139,16 @@ class FineTuning(DatasetTask):
         blocks = (
             config.num_hidden_layers if method.needs_whole_model() else self.depth * (layers != 0)
         )
-        tokens = self.batch_size * self.memoized("typical length", self._typical_length)
+        tokens = self.batch_size * self._typical_length
         states = blocks * tokens * config.hidden_size * _VALUES_A_TOKEN
         values = self.backbone.parameter_count + 3 * trained + states
         refuse_unless_it_fits(4 * values, "a training step", self.device)
-
-    def frozen_bytes(self) -> Tensor:
-        def count() -> Tensors:
-            return {"bytes": torch.tensor([self._load_weights()])}
-
-        key = ["bytes", self.predicts_tokens, self.cache]
-        return self.disk_cached(key, np.arange(0), count)["bytes"]
-
-    def fetch(self) -> None:
-        images = hasattr(self.backbone.config, "patch_size")
-        _ = self.backbone.image_settings if images else self.backbone.tokenizer
-        self._load_weights()
-
-    def _load_weights(self) -> int:
-        """Their size in bytes."""
-        if self.cache:
-            return self.backbone.nbytes
-        if not self.backbone.whole_bytes:
-            self.backbone.whole()
-        return self.backbone.whole_bytes
 
     def _network(self, layers: int | None, blank: bool) -> Any:
         return self.backbone.upper(layers, blank) if layers else self.backbone.whole(blank)
 
     def _check_prompt(self, method: Peft) -> None:
-        modality, most = getattr(self.dataset, "modality", "texts"), self.backbone.most_tokens
+        modality, most = self.split_data.modality, self.backbone.most_tokens
         if modality == "images":
             raise InputError("PEFT's prompts go before tokens, which images lack", "peft_type")
         if modality == "text pairs" and any(
@@ -184,6 +169,7 @@ class FineTuning(DatasetTask):
                 "num_virtual_tokens",
             )
 
+    @cached_property
     def _typical_length(self) -> float:
         return float(self.timing_proxy().feed("train").inputs.lengths.float().mean())
 
@@ -206,7 +192,7 @@ class _Inert(Method):
 class FineTuningProblem(Problem):
     """One fit. A batch is the indices of its training examples."""
 
-    def __init__(self, task: FineTuning, streams: Sequence[Stream], examples: int) -> None:
+    def __init__(self, task: FineTuning[Dataset], streams: Sequence[Stream], examples: int) -> None:
         self.task, self.streams, self.examples = task, streams, examples
         self.feed = task.feed("train")
 
@@ -263,7 +249,7 @@ class FineTuningProblem(Problem):
 
     def describe(self, model: Any) -> dict[str, Tensor]:
         return dict(model.describe(self.sample(model.layers))) | {
-            FROZEN_BYTES: self.task.frozen_bytes()
+            FROZEN_BYTES: self.task.encoder.weight_bytes()
         }
 
     def sample(self, layers: int | None) -> Packed:

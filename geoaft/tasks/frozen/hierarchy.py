@@ -13,7 +13,7 @@ from geoaft.tasks.labels import SHARE
 _ANCESTOR, _PARENT = 1, 2
 
 
-class Hierarchy(RankingTask):
+class Hierarchy(RankingTask[Taxonomy]):
     takes = Taxonomy
     sides = ("leaves", "inner")
     main_metric = "average_precision"

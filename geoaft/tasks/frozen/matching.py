@@ -2,19 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from geoaft.data.kinds import Rows
+from geoaft.data.kinds import Dataset, Rows, SplitName
 from geoaft.methods.method import Method, Size
 from geoaft.methods.scorer import Scorer
 from geoaft.metrics.jackknife import TARGET
-from geoaft.models.quantising import Stored, store
-from geoaft.tasks.compression import Compression
+from geoaft.tasks.dataset_task import DatasetTask
 from geoaft.tasks.describe import describe_scorer
-from geoaft.tasks.encoder_task import PooledTask
+from geoaft.tasks.encoder import Pixels
+from geoaft.tasks.features import Features
+from geoaft.tasks.packing import Pooling
+from geoaft.tasks.split_data import D
 from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import FROZEN_BYTES, Problem
 
@@ -40,48 +44,59 @@ class Matches(NamedTuple):
             yield Matches(queries, self.keys, truth)
 
 
-class FrozenFeatures(PooledTask):
+class FrozenFeatures(DatasetTask[D]):
+    image_size: Pixels = 224
+    pooling: Pooling = "mean"
+    latent_dim: Size | None = None
+    """How many principal components of the features to keep. By default, all."""
     batch_size: Size = 128
     temperature: bool = True
     """Whether every method, `base` too, learns a temperature."""
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.encoder, self.pooling, self.latent_dim)
 
     @property
     @abstractmethod
     def key_count(self) -> int: ...
 
-    @abstractmethod
-    def fit_compression(self) -> Compression: ...
+    def check_data(self) -> None:
+        self.features.check()
 
     def values_per_step(self) -> int:
-        return self.key_count * max(self.batch_size, self.components_kept)
+        return self.key_count * max(self.batch_size, self.features.components)
+
+    def test_split(self, problem: "Matching") -> Matches:
+        return problem.matches("test")
 
     def blank_model(self, method: Method) -> Scorer:
-        return Scorer(method, self.components_kept, self.temperature, torch.Generator())
+        return Scorer(method, self.features.components, self.temperature, torch.Generator())
 
-    def latent(self, field: str, rows: Rows) -> Stored:
-        """Features, compressed and rounded to the precision."""
-
-        def compute() -> Stored:
-            compress = self.memoized("compression", self.fit_compression)
-            values, nbytes = store(compress(self.features(field, rows)), self.precision)
-            return Stored(values.to(self.device), nbytes)
-
-        return self.memoized((field, rows.tobytes()), compute)
+    def latent(self, field: str, rows: Rows) -> Tensor:
+        return self.features.latent(field, rows, self.precision).values
 
 
 class Matching(Problem):
-    train: Matches
-    validation: Matches
+    def __init__(self, task: FrozenFeatures[Dataset], streams: Sequence[Stream]) -> None:
+        self.task, self.streams, held = task, streams, task.features.fitted_rows.items()
+        self.frozen_bytes = sum(task.features.latent(*each, task.precision).nbytes for each in held)
+        self.train, self.validation = self.matches("train"), self.matches("validation")
+        self.examples_per_step = min(task.batch_size, len(task.division.train))
 
-    def __init__(self, task: FrozenFeatures, streams: Sequence[Stream], frozen_bytes: int) -> None:
-        self.task, self.streams, self.frozen_bytes = task, streams, frozen_bytes
+    @abstractmethod
+    def keys_and_truth(self, split: SplitName) -> tuple[Tensor, NDArray[Any]]:
+        """(1, fits, keys, d) and (queries, …)."""
 
     @abstractmethod
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Each as (fits, queries), from scores (fits, queries, keys)."""
 
-    def for_each_fit(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.task.device).expand(len(self.streams), *tensor.shape)
+    def matches(self, split: SplitName) -> Matches:
+        task, (keys, truth) = self.task, self.keys_and_truth(split)
+        shared = task.latent(task.features.queries, task.division[split]), torch.from_numpy(truth)
+        queries, truths = (x.to(task.device).expand(len(self.streams), *x.shape) for x in shared)
+        return Matches(queries[None], keys, truths)
 
     def model(self, method: Method, fit: int) -> Scorer:
         q, k = (x[:, fit : fit + 1] for x in self.train.sample())

@@ -1,7 +1,7 @@
 """`prototype`: classify frozen features by scoring them against class means."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
 
@@ -12,30 +12,25 @@ from torch import Tensor
 from geoaft.data.kinds import Labelled, Rows, SplitName
 from geoaft.data.splits import NAMES, Division
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts, Metric
+from geoaft.measures import Metric
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
-from geoaft.tasks.compression import Compression
 from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.labels import class_metrics, log_loss, metrics_of_classes
+from geoaft.tasks.split_data import SplitData
 from geoaft.tasks.streams import Stream, batch_orders
 
 _EPISODES = 32
 """Supports that a few-shot fit cycles through while it trains."""
 
 
-class Prototype(FrozenFeatures):
-    takes = Labelled
-    main_metric = "accuracy"
+@dataclass(frozen=True)
+class PrototypeData(SplitData[Labelled]):
+    """With `shots`, each split has its own classes."""
 
-    shots: Size | None = None
-    """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
+    shots: int | None
 
-    @property
-    def metrics(self) -> dict[str, Metric]:  # type: ignore[override]
-        return metrics_of_classes(len(self.dataset.classes))
-
-    def facts(self) -> DataFacts:
+    def check_shots(self) -> None:
         if self.shots is not None:
             labels, classes = self.dataset.labels[self._by_example.train], self.dataset.classes
             counts = np.bincount(labels, minlength=len(classes))
@@ -45,33 +40,15 @@ class Prototype(FrozenFeatures):
                     "ask for fewer shots than that",
                     "shots",
                 )
-        return super().facts()
-
-    def timing_proxy(self) -> "Prototype":
-        return super().timing_proxy().changed(shots=self.shots and 1)
 
     @cached_property
     def division(self) -> Division:
-        whole = self._by_example
-        train, validation, test = (self._within(whole[name], name) for name in NAMES)
-        return replace(whole, train=train, validation=validation, test=test)
+        train, validation, test = (self._within(self._by_example[name], name) for name in NAMES)
+        return replace(self._by_example, train=train, validation=validation, test=test)
 
     def support_rows(self, split: SplitName) -> Rows:
         """What a split's class means are taken from: training examples, of its own classes."""
         return self._within(self._by_example.train, split)
-
-    @property
-    def key_count(self) -> int:
-        return len(self.dataset.classes)
-
-    def fit_compression(self) -> Compression:
-        return Compression.fit(self.features("inputs", self.division.train), self.latent_dim)
-
-    def problem(self, streams: Sequence[Stream]) -> "NearestMean":
-        return NearestMean(self, streams)
-
-    def test_split(self, problem: "NearestMean") -> Matches:
-        return problem.matches("test")
 
     @cached_property
     def _by_example(self) -> Division:
@@ -84,19 +61,44 @@ class Prototype(FrozenFeatures):
         return rows[np.isin(self.dataset.labels[rows], classes)]
 
 
+class Prototype(FrozenFeatures[Labelled]):
+    takes = Labelled
+    main_metric = "accuracy"
+
+    shots: Size | None = None
+    """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
+
+    @property
+    def metrics(self) -> dict[str, Metric]:  # type: ignore[override]
+        return metrics_of_classes(len(self.dataset.classes))
+
+    @cached_property
+    def split_data(self) -> PrototypeData:
+        return PrototypeData(self.data, self.takes, self.splits, self._context, self.shots)
+
+    def check_data(self) -> None:
+        self.split_data.check_shots()
+        super().check_data()
+
+    def timing_proxy(self) -> "Prototype":
+        return super().timing_proxy().changed(shots=self.shots and 1)
+
+    @property
+    def key_count(self) -> int:
+        return len(self.dataset.classes)
+
+    def problem(self, streams: Sequence[Stream]) -> "NearestMean":
+        return NearestMean(self, streams)
+
+
 class NearestMean(Matching):
     task: Prototype
 
-    def __init__(self, task: Prototype, streams: Sequence[Stream]) -> None:
-        train = task.division.train
-        super().__init__(task, streams, task.latent("inputs", train).nbytes)
-        self.train, self.validation = self.matches("train"), self.matches("validation")
-        self.examples_per_step = min(task.batch_size, len(train))
-
-    def matches(self, split: SplitName) -> Matches:
-        task, rows, pool = self.task, self.task.division[split], self.task.support_rows(split)
+    def keys_and_truth(self, split: SplitName) -> tuple[Tensor, Rows]:
+        task, data = self.task, self.task.split_data
+        rows, pool = data.division[split], data.support_rows(split)
         classes, pool_labels = np.unique(task.dataset.labels[pool], return_inverse=True)
-        support = task.latent("inputs", pool).values
+        support = task.latent("inputs", pool)
         if task.shots is None:
             order = torch.from_numpy(pool_labels.argsort(kind="stable"))
             members = order.split(np.bincount(pool_labels).tolist())
@@ -104,9 +106,7 @@ class NearestMean(Matching):
             keys = means.repeat(len(self.streams), 1, 1)
         else:
             keys = support[self._draw(torch.from_numpy(pool_labels), f"{split} support")].mean(-2)
-        queries = task.latent("inputs", rows).values
-        labels = torch.from_numpy(np.searchsorted(classes, task.dataset.labels[rows]))
-        return Matches(self.for_each_fit(queries)[None], keys[None], self.for_each_fit(labels))
+        return keys[None], np.searchsorted(classes, task.dataset.labels[rows])
 
     def batches(self) -> Iterator[Matches]:
         features, labels = self.train.queries[0, 0], self.train.truth[0]

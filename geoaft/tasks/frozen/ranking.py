@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,15 +11,16 @@ from numpy.typing import NDArray
 from pydantic import PrivateAttr
 from torch import Tensor
 
-from geoaft.data.kinds import Rows, SplitName
+from geoaft.data.kinds import Dataset, Rows, SplitName
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
-from geoaft.tasks.compression import Compression
+from geoaft.tasks.features import Features
 from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
+from geoaft.tasks.split_data import D
 from geoaft.tasks.streams import Stream, batch_orders
 
 
-class RankingTask(FrozenFeatures):
+class RankingTask(FrozenFeatures[D]):
     sides: ClassVar[tuple[str, str]]
     """The data set's fields that hold the queries and the candidates."""
 
@@ -45,43 +47,30 @@ class RankingTask(FrozenFeatures):
         proxy._distinct_candidates = self.few_examples
         return proxy
 
-    @property
-    def most_components(self) -> int:
-        return min(self.width, len(self.division.train) + len(self.candidates))
+    @cached_property
+    def features(self) -> Features:
+        queries, candidates = self.sides[0], {self.sides[1]: self.candidates}
+        return Features(self.encoder, self.pooling, self.latent_dim, queries, candidates)
 
     @property
     def key_count(self) -> int:
         return len(self.candidates)
 
-    def fit_compression(self) -> Compression:
-        """Not centred, so that with every component kept, `base` ranks as the cosine does."""
-        sides = map(self.features, self.sides, (self.division.train, self.candidates))
-        return Compression.fit(torch.cat(list(sides)), self.latent_dim, centre=False)
-
     def problem(self, streams: Sequence[Stream]) -> "Ranking":
         return Ranking(self, streams)
-
-    def test_split(self, problem: "Ranking") -> Matches:
-        return problem.matches("test")
 
 
 class Ranking(Matching):
     """The loss is the mean of −log softmax over a query's relevant candidates."""
 
-    task: RankingTask
+    task: RankingTask[Dataset]
 
-    def __init__(self, task: RankingTask, streams: Sequence[Stream]) -> None:
-        queries, candidates = map(task.latent, task.sides, (task.division.train, task.candidates))
-        super().__init__(task, streams, queries.nbytes + candidates.nbytes)
-        self.keys = candidates.values.repeat(1, len(streams), 1, 1)
-        self.train, self.validation = self.matches("train"), self.matches("validation")
-        self.examples_per_step = min(task.batch_size, len(queries.values))
+    def __init__(self, task: RankingTask[Dataset], streams: Sequence[Stream]) -> None:
+        self.keys = task.latent(task.sides[1], task.candidates).repeat(1, len(streams), 1, 1)
+        super().__init__(task, streams)
 
-    def matches(self, split: SplitName) -> Matches:
-        rows = self.task.division[split]
-        queries = self.task.latent(self.task.sides[0], rows).values
-        grades = torch.from_numpy(self.task.grades(rows))
-        return Matches(self.for_each_fit(queries)[None], self.keys, self.for_each_fit(grades))
+    def keys_and_truth(self, split: SplitName) -> tuple[Tensor, NDArray[np.int8]]:
+        return self.keys, self.task.grades(self.task.division[split])
 
     def batches(self) -> Iterator[Matches]:
         queries, relevant = self.train.queries[0, 0], self.train.truth[0] > 0

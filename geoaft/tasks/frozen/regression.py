@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from geoaft.data.kinds import Graded, SplitName
 from geoaft.errors import InputError
-from geoaft.measures import DataFacts
 from geoaft.methods.method import Size
 from geoaft.methods.scorer import Scorer
-from geoaft.tasks.compression import Compression
 from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.targets import TARGET_METRICS, TargetScale
 
 
-class FeatureRegression(FrozenFeatures):
+class FeatureRegression(FrozenFeatures[Graded]):
     """Nadaraya and Watson's estimate, with a method's scores as its kernel."""
 
     takes = Graded
@@ -27,23 +27,17 @@ class FeatureRegression(FrozenFeatures):
     keys: Size = 512
     """The most training examples to attend to. They are taken at even intervals."""
 
-    def facts(self) -> DataFacts:
+    def check_data(self) -> None:
         if self.key_count < 2:
             raise InputError("an example must have another to attend to; give at least 2", "keys")
-        return super().facts()
+        super().check_data()
 
     @property
     def key_count(self) -> int:
         return min(self.keys, len(self.division.train))
 
-    def fit_compression(self) -> Compression:
-        return Compression.fit(self.features("inputs", self.division.train), self.latent_dim)
-
     def problem(self, streams: Sequence[Stream]) -> "KernelRegression":
         return KernelRegression(self, streams)
-
-    def test_split(self, problem: "KernelRegression") -> Matches:
-        return problem.matches("test")
 
 
 class KernelRegression(Matching):
@@ -51,28 +45,17 @@ class KernelRegression(Matching):
 
     def __init__(self, task: FeatureRegression, streams: Sequence[Stream]) -> None:
         rows = task.division.train
-        features = task.latent("inputs", rows)
-        super().__init__(task, streams, features.nbytes)
         self.scale = TargetScale.of(task.dataset.targets[rows])
         self.places = torch.arange(task.key_count, device=task.device) * len(rows) // task.key_count
-        self.keys = features.values[self.places].repeat(1, len(streams), 1, 1)
-        self.train, self.validation = self.matches("train"), self.matches("validation")
+        self.keys = task.latent("inputs", rows)[self.places].repeat(1, len(streams), 1, 1)
+        super().__init__(task, streams)
         self.targets = self.scale.standardise(self.train.truth[0])
-        self.values, self.examples_per_step = (
-            self.targets[self.places],
-            min(task.batch_size, len(rows)),
-        )
+        self.values = self.targets[self.places]
         units = task.units("train")
         self.units = (torch.arange(len(rows)) if units is None else units).to(task.device)
 
-    def matches(self, split: SplitName) -> Matches:
-        rows = self.task.division[split]
-        queries, targets = self.task.latent("inputs", rows).values, self.task.dataset.targets[rows]
-        return Matches(
-            self.for_each_fit(queries)[None],
-            self.keys,
-            self.for_each_fit(torch.from_numpy(targets)),
-        )
+    def keys_and_truth(self, split: SplitName) -> tuple[Tensor, NDArray[np.float64]]:
+        return self.keys, self.task.dataset.targets[self.task.division[split]]
 
     def batches(self) -> Iterator[Matches]:
         """A batch's `truth` holds the examples' places in the training split."""

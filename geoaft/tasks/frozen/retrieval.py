@@ -11,7 +11,7 @@ from geoaft.tasks.frozen.ranking import RankingTask, ndcg, recall, reciprocal_ra
 from geoaft.tasks.labels import SHARE
 
 
-class Retrieval(RankingTask):
+class Retrieval(RankingTask[Judged]):
     takes = Judged
     sides = ("queries", "documents")
     main_metric = "ndcg_at_10"

@@ -13,13 +13,13 @@ from geoaft.errors import InputError
 from geoaft.geometry.heads import centred_sd, squared_distance
 from geoaft.geometry.latent_distance import FIXED, LatentDistance
 from geoaft.geometry.residual import GeometryResidual
-from geoaft.measures import DataFacts
 from geoaft.methods.method import Method, Size
 from geoaft.methods.predictor import Predictor
 from geoaft.models.quantising import store
-from geoaft.tasks.caching import Tensors
+from geoaft.tasks.caching import Tensors, memoized
 from geoaft.tasks.compression import Compression
-from geoaft.tasks.encoder_task import EncoderTask, Pixels
+from geoaft.tasks.dataset_task import DatasetTask
+from geoaft.tasks.encoder import Pixels
 from geoaft.tasks.frozen_forward import resized
 from geoaft.tasks.jepa.networks import HEADS, Networks
 from geoaft.tasks.jepa.representation import (
@@ -39,7 +39,7 @@ class Images(NamedTuple):
     nbytes: int
 
 
-class Jepa(EncoderTask):
+class Jepa(DatasetTask[Labelled]):
     """With a `model`, its patch latents are frozen, and only the predictor trains."""
 
     takes = Labelled
@@ -62,20 +62,19 @@ class Jepa(EncoderTask):
     distance_lr: Annotated[float, Field(gt=0)] = 0.03
     """The rate of a learned distance. A method's `lr` is that of the networks."""
 
-    def facts(self) -> DataFacts:
-        if self.modality != "images":
-            raise InputError(f"holds {self.modality}; this task takes images", "data")
+    def check_data(self) -> None:
+        if (modality := self.dataset.modality) != "images":
+            raise InputError(f"holds {modality}; this task takes images", "data")
         if self.model is not None:
-            self.check_model_reads(images=True)
-            if self.latent_dim > (most := self.backbone.config.hidden_size):
+            self.encoder.check_reads(images=True)
+            if self.latent_dim > (most := self.encoder.backbone.config.hidden_size):
                 raise InputError(f"this model's latents are only {most} wide", "latent_dim")
-            self.check_states_fit()
-        self.check_patches(fewest=2)
-        return super().facts()
+            self.encoder.check_states_fit()
+        self.encoder.check_patches(self.patch, fewest=2)
 
     @property
     def patch(self) -> int:
-        return self.patch_size if self.model is None else super().patch
+        return self.patch_size if self.model is None else self.encoder.backbone.config.patch_size
 
     @property
     def channels(self) -> int:
@@ -94,18 +93,17 @@ class Jepa(EncoderTask):
     def blank_model(self, method: Method) -> "Learner":
         return Learner(self, method, torch.Generator())
 
+    @memoized
     def images(self, split: SplitName) -> Images:
-        def compute() -> Images:
-            patches = self.pixels(split) if self.model is None else self._compressed(split)
-            values, nbytes = store(patches.flatten(0, 1), self.precision)
-            labels = torch.from_numpy(self.dataset.labels[self.division[split]])
-            return Images(values.view_as(patches).to(self.device), labels.to(self.device), nbytes)
-
-        return self.memoized(split, compute)
+        patches = self.pixels(split) if self.model is None else self._compressed(split)
+        values, nbytes = store(patches.flatten(0, 1), self.precision)
+        labels = torch.from_numpy(self.dataset.labels[self.division[split]])
+        return Images(values.view_as(patches).to(self.device), labels.to(self.device), nbytes)
 
     def latents(self, split: SplitName) -> Tensor:
         """The model's (images, patches, width) outputs, without its class token."""
-        states, patches = self.states(split, 0)["states"], (self.image_size // self.patch) ** 2
+        states = self.encoder.states(split, 0)["states"]
+        patches = (self.image_size // self.patch) ** 2
         return states.view(len(self.division[split]), -1, states.shape[-1])[:, -patches:]
 
     def pixels(self, split: SplitName) -> Tensor:
@@ -119,7 +117,7 @@ class Jepa(EncoderTask):
             train = self.latents("train").flatten(0, 1).double()
             return Compression.fit(train, self.latent_dim)._asdict()
 
-        axes = self.disk_cached(
+        axes = self.encoder.disk_cached(
             ["patch axes", self.image_size, self.latent_dim], self.division.train, fit
         )
         return Compression(axes["mean"].float(), axes["axes"].float())(self.latents(split))
