@@ -1,7 +1,6 @@
 """One vector for each example: its own numbers, or a model's pooled output for a text or image."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, cast
 
@@ -23,23 +22,26 @@ from geoaft.tasks.frozen_forward import embeddings
 from geoaft.tasks.packing import Pooling
 
 
-@dataclass(frozen=True)
 class Features:
-    encoder: Encoder
-    pooling: Pooling
-    latent_dim: int | None
-    queries: str = "inputs"
-    """The data set's field that holds the examples."""
-    candidates: dict[str, Rows] = field(default_factory=dict)
-    """By field, any rows that are ranked for each example."""
-    _latents: dict[Hashable, Stored] = field(default_factory=dict, init=False)
+    def __init__(
+        self,
+        encoder: Encoder,
+        pooling: Pooling,
+        latent_dim: int | None,
+        queries: str = "inputs",
+        candidates: Mapping[str, Rows] = {},
+    ) -> None:
+        """`queries` is the field that holds the examples. A ranking has `candidates`, by field."""
+        self.encoder, self.pooling, self.latent_dim = encoder, pooling, latent_dim
+        self.data, self.queries, self.candidates = encoder.data, queries, candidates
+        self._latents: dict[object, Stored] = {}
 
     def check(self) -> None:
-        encoder, modality = self.encoder, self.encoder.data.modality
+        encoder, modality = self.encoder, self.data.modality
         if modality == "features" and encoder.model is not None:
             raise InputError("this data already holds numeric features; remove the model", "model")
         if modality == "features":
-            if not np.ptp(self._table.inputs[encoder.data.division.train], axis=0).any():
+            if not np.ptp(self._table.inputs[self.data.division.train], axis=0).any():
                 raise InputError("every training row has the same features; add some that vary")
         else:
             encoder.check_reads(modality == "images")
@@ -48,13 +50,13 @@ class Features:
         if modality == "images":
             encoder.check_patches(encoder.backbone.config.patch_size)
         if (self.latent_dim or 0) > self._most_components:
-            name, most = source.name_of(encoder.data.source), self._most_components
+            name, most = source.name_of(self.data.source), self._most_components
             raise InputError(f"{name} has only {most} components; ask for fewer", "latent_dim")
 
     @property
     def fitted_rows(self) -> dict[str, Rows]:
         """By the data set's field, the rows whose principal components are kept."""
-        return {self.queries: self.encoder.data.division.train} | self.candidates
+        return {self.queries: self.data.division.train, **self.candidates}
 
     @property
     def components(self) -> int:
@@ -83,7 +85,7 @@ class Features:
         """Compressed, rounded, and kept for all of a job's fits. Callers must not alter it."""
         if (key := (field, rows.tobytes(), precision)) not in self._latents:
             values, nbytes = store(self._compression(self(field, rows)), precision)
-            self._latents[key] = Stored(values.to(self.encoder.data.context.device), nbytes)
+            self._latents[key] = Stored(values.to(self.data.context.device), nbytes)
         return self._latents[key]
 
     @cached_property
@@ -98,11 +100,11 @@ class Features:
 
     @property
     def _table(self) -> WithInputs:
-        return cast(WithInputs, self.encoder.data.dataset)  # no other kind can do without a model
+        return cast(WithInputs, self.data.dataset)  # no other kind can do without a model
 
     @cached_property
     def _numbers(self) -> NDArray[Any]:
-        given = self.encoder.data.source
+        given = self.data.source
         if isinstance(given, OwnData) and given.standardise and self._table.columns:
-            return standardised(self._table, self.encoder.data.division.train)
+            return standardised(self._table, self.data.division.train)
         return self._table.inputs
