@@ -98,11 +98,16 @@ class Trainer:
         return [item for batch in self.batches(wanted) for item in self.train(batch, "search")]
 
     def select(self, searched: Sequence[Measurement]) -> int:
-        scores, name = defaultdict(list), self.cell.selects_by
+        scores = self.trial_scores(searched)
+        return self.cell.metrics[self.cell.selects_by].best(scores) if scores else 0
+
+    def trial_scores(self, searched: Sequence[Measurement]) -> dict[int, list[float]]:
+        """By trial, each seed's score on the metric that selects."""
+        scores = defaultdict(list)
         for item in searched:
-            if item.metric == name:
+            if item.metric == self.cell.selects_by:
                 scores[item.trial].append(_mean(item.value))
-        return self.cell.metrics[name].best(scores) if scores else 0
+        return scores
 
     def final(self, trial: int, seeds: Sequence[int]) -> list[Measurement]:
         batches = self.batches([Fit(trial, seed) for seed in seeds])

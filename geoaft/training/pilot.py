@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import fsum, isclose
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Piloted:
     """The chosen trial's validation scores, by metric and then by search seed."""
     best_rate: float | None
     """The best of the grid's rates and of any beyond it that were tried. None if none was best."""
+    tied: tuple[int, ...] = ()
+    """The trials that score as well as the chosen one."""
 
 
 def pilot_cell(cell: Cell, context: RunContext) -> Piloted:
@@ -47,16 +50,24 @@ def pilot_cell(cell: Cell, context: RunContext) -> Piloted:
             )
             chosen[name] = [values.tolist() for values in by_seed]
     rate = _best_rate(trainer, searched) if cell.is_searched else None
-    return Piloted(trial, {name: chosen[name] for name in cell.metrics}, rate)
+    scores = {name: chosen[name] for name in cell.metrics}
+    return Piloted(trial, scores, rate, _best_trials(trainer, searched))
+
+
+def _best_trials(trainer: Trainer, searched: list[Measurement]) -> tuple[int, ...]:
+    """The chosen trial, and then any whose score differs from it by round-off at most."""
+    chosen, scores = trainer.select(searched), trainer.trial_scores(searched)
+    others = (trial for trial in sorted(scores) if trial != chosen)
+    return chosen, *(t for t in others if isclose(fsum(scores[t]), fsum(scores[chosen])))
 
 
 def _best_rate(trainer: Trainer, searched: list[Measurement]) -> float | None:
-    """While the best rate is the lowest or highest that was tried, try one further out."""
+    """While no best rate is inside those that were tried, try one further out."""
     for tried in range(_MOST_EXTENSIONS + 1):
-        best = trainer.trials[trainer.select(searched)]
-        rates = [trial.lr for trial in trainer.trials]
-        if min(rates) < best.lr < max(rates):
-            return best.lr
+        tied = [trainer.trials[trial] for trial in _best_trials(trainer, searched)]
+        best, rates = tied[0], [trial.lr for trial in trainer.trials]
+        if inside := [trial.lr for trial in tied if min(rates) < trial.lr < max(rates)]:
+            return inside[0]
         if tried < _MOST_EXTENSIONS:
             further = best.lr * RATE_STEP if best.lr == max(rates) else best.lr / RATE_STEP
             trainer.trials.append(best.model_copy(update={"lr": further}))

@@ -133,7 +133,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     from rich.progress import track
 
     from geoaft.gates.power import WANTED_POWER
-    from geoaft.workflow.piloting import forecast, pilot_cells, proposed_grids
+    from geoaft.workflow.piloting import edges, forecast, pilot_cells, proposed_grids
 
     with _context(file, device) as context:
         cells = pilot_cells(plan, cores, context)
@@ -145,7 +145,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
         score = numbers.score(mean, planned.metrics[planned.main_metric])
         choice = numbers.choice(plan.choice(method, cell.trial)) * searched
         rows.append(
-            (regime, method, score, choice, ", ".join(plan.edges(method, cell.trial)) * searched)
+            (regime, method, score, choice, ", ".join(edges(plan, method, cell)) * searched)
         )
     terminal.table(["Regime", "Method", "Validation ", "Chosen", "At the grid's edge"], rows)
     if proposals := list(proposed_grids(plan, piloted)):

@@ -14,7 +14,7 @@ from geoaft.training.cell import Fit, Trainer
 from geoaft.training.checkpoints import Checkpoints
 from geoaft.training.fitting import Fits
 from geoaft.training.pilot import pilot_cell
-from geoaft.workflow.piloting import rates_around
+from geoaft.workflow.piloting import edges, proposed_grids, rates_around
 from tests.projects import TOY, small_study
 from tests.tasks.own import TEXTS, write_home
 
@@ -159,6 +159,29 @@ def test_a_pilot_looks_past_the_edge_of_its_grid_until_the_best_rate_is_inside()
     assert piloted.trial == 1
     proposed = plan(rates=rates_around(piloted.best_rate, piloted.best_rate, 3))
     assert pilot_cell(proposed.cell("r", "m"), RunContext()).trial == 1
+
+
+@pytest.mark.parametrize(
+    ("scores", "at_edge", "best_rate"),
+    [
+        ([[2, 2], [2, 2], [1, 1]], [], 0.01),
+        ([[0.1, 0.2], [0.3, 0], [0, 0]], [], 0.01),  # as floats, 0.1 + 0.2 > 0.3
+        ([[2, 2], [1, 1], [2, 2], [0, 0]], ["lr"], 0.001),
+    ],
+    ids=["inner tie", "inner tie but for round-off", "both edges tie"],
+)
+def test_a_rate_that_ties_with_an_inner_one_is_not_at_the_edge(
+    monkeypatch, scores, at_edge, best_rate
+):
+    def made_up(_, searched):
+        return {m.trial: scores[m.trial] for m in searched}
+
+    monkeypatch.setattr(Trainer, "trial_scores", made_up)
+    study = plan(TOY | {"steps": 1}, rates=(0.001, 0.01, 0.1))
+    piloted = pilot_cell(study.cell("r", "m"), RunContext())
+    assert (piloted.trial, edges(study, "m", piloted), piloted.best_rate) == (0, at_edge, best_rate)
+    ((_, _, proposal),) = proposed_grids(study, {("r", "m"): piloted})
+    assert (proposal == "the present one") == (not at_edge)
 
 
 @pytest.mark.parametrize("count", [3, 4, 7])
