@@ -1,5 +1,6 @@
 """`peft`: a method of the PEFT library, by its configuration alone."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import Field, fields
@@ -79,7 +80,9 @@ class Peft(Method):
         options = deepcopy(self.options)
         if self.needs_whole_model():
             options = self._prompt_defaults(model) | options
-        with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
+        devices = [model.device] if model.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=devices), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out is set to")  # PEFT sets it itself
             torch.manual_seed(generator.initial_seed())  # PEFT draws from the global generator
             try:
                 wrapped: nn.Module = get_peft_model(model, _config_class(self.peft_type)(**options))

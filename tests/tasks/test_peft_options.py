@@ -223,3 +223,9 @@ def test_a_usual_lora_is_accepted_on_decoders_and_images(home, kind, regime, opt
     chosen = adapter(target_modules="all-linear", lora_dropout=0.001, **options)
     counted = regime.trainable_parameters(chosen)
     assert counted == sum(p.numel() for p in trainable(fit(regime, chosen).model))
+
+
+def test_peft_does_not_warn_that_gpt2s_layers_are_transposed(home, recwarn):
+    whole = task(home, "language_model", data=ARTICLES, model="gpt2", cache=False)
+    assert whole.trainable_parameters(adapter(target_modules=["c_attn"]))
+    assert not [each for each in recwarn if "fan_in_fan_out" in str(each.message)]
