@@ -120,6 +120,8 @@ TWO_WAYS = [
     ("a.tsv", 't\na\n"b\nc\nd"\n', {"text": "t"}, "row 3 opens a quote that a later line closes"),
     ("a.tsv", "x\ty\n950\ta\n1.200\tb\n", ALL, "'1.200' may mean 1.2 or 1200"),
     ("a.csv", "t,y\na,1\nb,01\n", T, "row 2 has the label '1' and row 3 has '01'"),
+    ("a.csv", "t,y\na,pos\nb,pos.\n", T, r"row 2 has the label 'pos' and row 3 has 'pos\.'"),
+    ("a.csv", "t,y\na,pos\nb,ｐｏｓ\n", T, "row 2 has the label 'pos' and row 3 has 'ｐｏｓ'"),
     ("a.csv", "t,y\na,no\nb,n\u200do\n", T, r"row 3 has 'n\\u200do'"),
     ("a.csv", "t,y,part\na,1,train\nb,2,dev\n", T, "add `split: part` to keep them"),
     ("a.jsonl", '{"t":1,"y":1,"Split":0}\n{"t":2,"y":2,"Split":1}', T, "'Split' assigns splits"),

@@ -169,6 +169,7 @@ T = {"text": "t", "label": "y"}
         ("a.jsonl", '{"t": "a", "y": 1}\n{"t": "b", "y": NaN}', T, "line 2 has no label"),
         ("a.jsonl", '{"t": "a", "y": [1, 2]}', T, "line 1 has a list as its label"),
         ("a.jsonl", '{"x": [1], "y": 1}\n{"x": [1, 2], "y": 2}', NUMBERS, "line 2 has 2 features"),
+        ("a.jsonl", '{"x": 1, "y": 1}\n{"y": 2}', NUMBERS, "line 2, column 'x': '' is not a"),
         ("a.parquet", "t,y\n", T, "not a whole Parquet file"),
         ("a.xlsx", "PK", T, "save it as one of .csv"),
     ],

@@ -210,7 +210,7 @@ class _Columns:
                     f"{self._place(n)} has {sum(own) - extra} features and {self._place(0)} has "
                     f"{len(owners) - extra}; give each column lists of one length"
                 )
-            cells += [str(number).strip() for value in values for number in value]
+            cells += ["" if x is None else str(x).strip() for value in values for x in value]
 
         def place(cell: int) -> str:
             row, feature = divmod(cell, len(owners))

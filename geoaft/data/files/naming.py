@@ -56,6 +56,7 @@ def _look(name: str, strict: bool) -> str:
     """What two spellings of one name have in common."""
     if strict:
         name = "".join(c for c in name if category(c) not in ("Cc", "Cf") and c != "\ufe0f")
+        name = re.sub(r"(?<=\w)\.$", "", normalize("NFKC", name))
         name = re.sub(r"^(?:\+|(-))?0*(?=\d+(\.0+)?$)", r"\1", name)
     return re.sub(r"^(-?\d+)\.0+$", r"\1", name.casefold())
 
