@@ -61,6 +61,8 @@ class Options(BaseModel):
             if isinstance(cause, InputError):
                 raise InputError(cause.problem, *key, *cause.key) from None
             message = f"{fault['msg'][0].lower()}{fault['msg'][1:]}; got {fault['input']!r:.60}"
+            if fault["input"] is None:
+                message = "a value is missing; give one, or remove the key"
             raise InputError(_PLAIN_WORDS.get(fault["type"], message), *key) from None
 
     @model_validator(mode="before")

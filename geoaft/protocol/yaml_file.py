@@ -52,6 +52,8 @@ def _syntax_error(error: MarkedYAMLError) -> str:
     if text and (space := re.search(r"(^ *|:)\xa0", text, re.MULTILINE)):
         number = text.count("\n", 0, space.end()) + 1
         return f"line {number}: YAML does not take a no-break space for a space; retype it"
+    if text and text.lstrip().startswith("```"):
+        return f"{line}: ``` is Markdown, and not YAML; remove the lines that start with it"
     if "'\\t'" in str(error.problem):
         return f"{line}: YAML does not allow a tab here; use spaces"
     return f"{line}: {error.problem}; check the indentation, and quote text that holds ': ' or '#'"

@@ -193,6 +193,8 @@ def test_a_frozen_file_may_be_saved_again_in_another_spelling(tmp_path):
         ("  trials", "\ttrials", "line 7: YAML does not allow a tab here"),
         ("format: 1", "format: 1\nquestion: a: b", "line 2: mapping values are not allowed"),
         ("steps: 1000", "tokens: 4000", "regimes.toy.train_sequences: this split holds"),
+        ("format: 1", "format: 1\nquestion:", "question: a value is missing"),
+        (CLEAN, f"```yaml\n{CLEAN}```\n", "line 1: ``` is Markdown, and not YAML"),
         (CLEAN, "", "expected `key: value` lines"),
     ],
 )
