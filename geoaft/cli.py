@@ -1,6 +1,7 @@
 """The `geoaft` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import gc
+import io
 import json
 import os
 import sys
@@ -191,6 +192,8 @@ def _warn(file: Path, plan: "Plan") -> None:
 def main() -> None:
     gc.set_threshold(100_000)  # by default, libraries are scanned over and over as they load
     hide_import_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a symbol, as on Windows
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="geoaft")
     except (InputError, OSError) as error:

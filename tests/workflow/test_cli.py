@@ -1,8 +1,10 @@
+import io
 import re
 
+import pytest
 from typer.testing import CliRunner
 
-from geoaft.cli import app
+from geoaft.cli import app, main
 from tests.projects import gate, small_study
 
 
@@ -35,6 +37,18 @@ def test_freeze_and_amend_say_what_they_did(project):
     assert "is frozen as" in geoaft("freeze", project.write(small_study()))
     output = geoaft("amend", project.write(small_study(question="Why?")), "--reason", "clearer")
     assert 'question: "" → "Why?"' in output
+
+
+def test_a_symbol_that_the_terminal_lacks_is_replaced(project, monkeypatch):
+    project.freeze(small_study())
+    file = project.write(small_study(question="Café?"))
+    monkeypatch.setattr("sys.argv", ["geoaft", "amend", str(file), "--reason", "clearer"])
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    out.flush()
+    assert b'question: "" ? "Caf' in out.buffer.getvalue()
 
 
 def test_bad_input_is_one_line_with_no_traceback(project):
