@@ -17,7 +17,7 @@ from torch import Tensor
 from geoaft.kernels.context import Call
 from geoaft.kernels.cuda import features, sweeps
 from geoaft.kernels.cuda.source import functions_of
-from geoaft.kernels.cuda.tiles import Plan, Rules, Side, View
+from geoaft.kernels.cuda.tiles import OPTIONS, Plan, Rules, Side, View
 from geoaft.kernels.tracing.program import program_of
 
 _TOKENS = 64
@@ -101,7 +101,7 @@ def _over_tokens(
     longest, parameters = max(source.count for source in sources), call.parameters.contiguous()
     if programs := batch * heads * triton.cdiv(longest, _TOKENS):
         constants = (*sizes, *functions, offset, parameters.shape[1], _TOKENS)
-        kernel[(programs,)](*sources, parameters, heads, longest, *constants, *more, num_warps=4)
+        kernel[(programs,)](*sources, parameters, heads, longest, *constants, *more, **OPTIONS)
 
 
 def _view(tensor: Tensor | None, call: Call) -> View | None:
@@ -159,7 +159,7 @@ def _sweep(kernel: Any, call: Call, own: Side, *arguments: Any, is_crowded: bool
     def run(tiling: _Tiling) -> None:
         plan = Plan(*map(tl.constexpr, (*sizes, tiling.rows, tiling.columns, *flags, _precision())))
         grid = (batch * heads * triton.cdiv(own.tokens, tiling.rows),)
-        options = {"num_warps": 4, "num_stages": tiling.stages, "enable_fp_fusion": True}
+        options = OPTIONS | {"num_stages": tiling.stages}
         kernel[grid](own, *arguments, functions_of(program).score, rules, plan, **options)
 
     try:

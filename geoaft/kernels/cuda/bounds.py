@@ -7,6 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from geoaft.kernels.cuda.tiles import OPTIONS
+
 _BLOCK = tl.constexpr(128)
 
 
@@ -14,7 +16,7 @@ def inward_gradient(grad: Tensor, value: Tensor, low: float, high: float) -> Ten
     grad, value = grad.contiguous(), value.contiguous()
     out, grid = torch.empty_like(grad), (triton.cdiv(grad.numel(), _BLOCK.value),)
     with torch.cuda.device_of(grad):
-        kernel[grid](grad, value, out, low, high, grad.numel())
+        kernel[grid](grad, value, out, low, high, grad.numel(), **OPTIONS)
     return out
 
 

@@ -14,6 +14,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}
+"""Of every launch."""
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _TINY = tl.constexpr(2.0**-126)
 _BITS_OF_ONE = tl.constexpr(0x3F800000)
