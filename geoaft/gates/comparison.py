@@ -4,12 +4,27 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from geoaft.gates.statistics import Difference, Scores, paired
-from geoaft.measures import Metric
+from geoaft.gates.statistics import Difference, Scores, is_testable, paired
+from geoaft.measures import Design, Metric
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import BASE
 from geoaft.store.metrics import Store
 from geoaft.store.record import DIVERGED
+
+SEEDS_AND_DATA, SEEDS_AND_EXAMPLES = "seeds and their data", "seeds and examples"
+EXAMPLES = "examples"
+"""With one seed. The claim is about these trained models, and not about their methods."""
+SEEDS = "seeds"
+"""With one score for each seed on a shared test set, whose own noise is then left out."""
+
+
+def tested_over(design: Design, scores: Scores) -> str:
+    """What a test of these scores takes to be a random sample."""
+    if design == "redrawn":
+        return SEEDS_AND_DATA
+    if scores.ndim == 1:
+        return SEEDS
+    return EXAMPLES if len(scores) == 1 else SEEDS_AND_EXAMPLES
 
 
 @dataclass(frozen=True)
@@ -17,7 +32,7 @@ class Comparison:
     estimate: float | None = None
     """The mean paired difference. Positive favours the method. None if a cell is missing."""
     difference: Difference | None = None
-    """None if there is also only one seed."""
+    """None if there is also only one score."""
     fault: str | None = None
     """Why the comparison may decide nothing."""
     nothing_learned: bool = False
@@ -26,14 +41,15 @@ class Comparison:
     """The paired differences themselves, as (seeds,) or (seeds, examples)."""
     reach: float | None = None
     """The largest that one of them could be, if the scores are bounded."""
+    tested_over: str | None = None
 
     @classmethod
     def of(
-        cls, scores: Scores, faults: list[str], nothing_learned: bool, reach: float | None
+        cls, scores: Scores, faults: list[str], idle: bool, reach: float | None, over: str | None
     ) -> "Comparison":
-        difference = paired(scores, reach) if len(scores) > 1 else None
+        difference = paired(scores, reach) if is_testable(scores) else None
         fault = "; ".join(faults) or None
-        return cls(float(scores.mean()), difference, fault, nothing_learned, scores, reach)
+        return cls(float(scores.mean()), difference, fault, idle, scores, reach, over)
 
     def interval(self, alpha: float) -> tuple[float | None, float | None]:
         return self.difference.interval(alpha) if self.difference else (None, None)
@@ -69,7 +85,8 @@ def compare(
     base = final_scores(plan, store, regime, BASE, metric)
     idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
     reach = reach_of(plan.regimes[regime].metrics[metric], *(sign * each for each in scores))
-    return Comparison.of(differences, faults, idle, reach)
+    over = tested_over(plan.regimes[regime].design, differences)
+    return Comparison.of(differences, faults, idle, reach, over)
 
 
 def reach_of(metric: Metric, *scores: Scores) -> float | None:
@@ -97,4 +114,4 @@ def contrast(found: Mapping[str, Comparison]) -> Comparison:
         return Comparison(fault="; ".join(faults))
     idle = ours.nothing_learned and theirs.nothing_learned
     reach = ours.reach and theirs.reach and ours.reach + theirs.reach
-    return Comparison.of(ours.scores - theirs.scores, faults, idle, reach)
+    return Comparison.of(ours.scores - theirs.scores, faults, idle, reach, ours.tested_over)

@@ -33,8 +33,8 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
     }
     known = {pair: count for pair, count in counts.items() if count is not None}
     if len(differences) < len(comparisons) or len(known) < len(counts):
-        note = "; ".join(dict.fromkeys(faults)) or "a parameter count is missing"
-        return Evidence(comparisons, None, "incomplete", note)
+        lack = "a parameter count is missing" if differences else "one score cannot be tested"
+        return Evidence(comparisons, None, "incomplete", "; ".join(dict.fromkeys(faults)) or lack)
     for where, name in product(gate.regimes(regime), gate.comparators):
         ours, theirs = known[where, gate.method], known[where, name]
         if not gate.within_budget(ours, theirs):

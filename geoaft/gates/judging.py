@@ -69,12 +69,14 @@ def _gate_rows(plan: Plan, store: Store, gates: dict[GateKey, Gate]) -> Iterator
                 shared
                 | _estimates(comparison, alpha)
                 | {"comparator": comparator, "p_comparator": p}
+                | {"tested_over": comparison.tested_over}
             )
 
 
-def _failure_bound(plan: Plan, store: Store, gate: Gate, regime: str) -> float:
+def _failure_bound(plan: Plan, store: Store, gate: Gate, regime: str) -> float | None:
     """The most runs that may fail, given the seeds on which some side diverged."""
-    seeds = plan.protocol.seeds.final
+    if len(seeds := plan.protocol.seeds.final) == 1:  # the claim is about no other run
+        return None
     found = (store.final(*pair, DIVERGED, seeds) for pair in gate.pairs(regime))
     sides = [each for each in found if each is not None]
     failures = sum(map(any, zip(*sides, strict=True)))

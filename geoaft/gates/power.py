@@ -35,6 +35,7 @@ def gate_power(
     of the shared test set, or None where seeds redraw the data. `reach` is as in `crossed`.
     """
     counts = np.arange(MIN_SEEDS["crossed" if examples else "redrawn"], MAX_SEEDS + 1.0)
+    counts = np.union1d(counts, [seeds])
     low, high = boundaries(gate.kind, gate.margin)
     misses = np.zeros(len(counts))
     for each in differences:

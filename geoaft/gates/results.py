@@ -12,7 +12,7 @@ from geoaft.errors import InputError
 from geoaft.gates.amendments import KINDS, standing_rows
 from geoaft.gates.history import Stored, rounds
 from geoaft.gates.kinds import Kind
-from geoaft.gates.tables import KEYS, SCHEMAS, STORED_VERDICT, derive
+from geoaft.gates.tables import KEYS, NEWER_COLUMNS, SCHEMAS, STORED_VERDICT, derive
 from geoaft.protocol.lock import Judged
 from geoaft.store import layout
 from geoaft.store.parquet import read_table, require_columns, to_frame, write_table
@@ -31,7 +31,8 @@ class Written:
     def read(cls, path: Path) -> "Written":
         rows, header = read_table(path, [*KEYS[path.name], "verdict", "estimate"])
         if header["format"] > 1:
-            require_columns(path, rows, SCHEMAS[path.name].names)
+            names = SCHEMAS[path.name].names
+            require_columns(path, rows, [name for name in names if name not in NEWER_COLUMNS])
         return cls(rows, header["format"], header.get("rows_sha256", ""))
 
     def beside(self, name: str, today: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +78,10 @@ class Results(Stored):
 
     def _table(self, name: str) -> pd.DataFrame:
         written = self.written[name]
-        return written.rows if written.format > 1 else written.beside(name, self.derived[name])
+        if written.format == 1:
+            return written.beside(name, self.derived[name])
+        lacking = [column for column in SCHEMAS[name].names if column not in written.rows]
+        return written.rows.join(self.derived[name][lacking]) if lacking else written.rows
 
 
 def read_results(folder: Path) -> Results:

@@ -114,7 +114,7 @@ class Difference:
 
 
 def redrawn(differences: Scores) -> Difference:
-    """(seeds,), where each seed drew its own data."""
+    """(seeds,), where each seed drew its own data or has only one score."""
     seeds = len(differences)
     error = float(differences.std(ddof=1)) / sqrt(seeds)
     return Difference(float(differences.mean()), error, seeds - 1, differences)
@@ -133,7 +133,7 @@ class Components:
         """From the two-way mean squares of (seeds, examples). A negative estimate becomes 0."""
         seeds, examples = differences.shape
         by_seed, by_example = differences.mean(1), differences.mean(0)
-        if seeds == 1:  # only a pilot has one: seeds and examples cannot be told apart
+        if seeds == 1:  # then the examples are all that is sampled
             return cls(0.0, float(by_example.var(ddof=1)), 0.0)
         left = differences - by_seed[:, None] - by_example + differences.mean()
         residual = float(np.square(left).sum()) / ((seeds - 1) * (examples - 1))
@@ -151,6 +151,8 @@ class Components:
         overlap = self.residual / (seeds * examples)
         from_seeds, from_examples = self.seed / seeds + overlap, self.example / examples + overlap
         variance = from_seeds + from_examples - overlap
+        if seeds == 1:
+            return sqrt(variance), examples - 1
         if not variance:
             return 0.0, seeds - 1
         shares = (
@@ -164,6 +166,7 @@ class Components:
 def crossed(differences: Scores, reach: float | None = None) -> Difference:
     """(seeds, examples), where every seed was scored on the same examples.
 
+    With one seed this is the paired t test over examples, which says nothing of other seeds.
     `reach` is the largest possible difference, if the scores are bounded as accuracy is.
     """
     error, freedom = Components.of(differences).error(*differences.shape)
@@ -178,6 +181,11 @@ def crossed(differences: Scores, reach: float | None = None) -> Difference:
 def paired(differences: Scores, reach: float | None = None) -> Difference:
     """The test that fits the shape: (seeds,) is redrawn, and (seeds, examples) is crossed."""
     return redrawn(differences) if differences.ndim == 1 else crossed(differences, reach)
+
+
+def is_testable(differences: Scores) -> bool:
+    """Whether there is a spread to estimate, over seeds or over one seed's examples."""
+    return differences.shape[-1] > 1
 
 
 def failure_bound(failures: int, runs: int, alpha: float) -> float:

@@ -10,6 +10,8 @@ from geoaft.store import layout
 
 STORED_VERDICT = "stored_verdict"
 """What a result of format 1 said, where today's tests say otherwise."""
+NEWER_COLUMNS = ("tested_over",)
+"""A table of format 2 may lack these. They are then derived when it is read."""
 KEYS = {
     layout.GATES: ["gate", "regime", "comparator"],
     layout.MAP: ["regime", "method", "comparator"],
@@ -29,7 +31,7 @@ def _schema(text: str, numbers: str) -> pa.Schema:
 
 SCHEMAS = {
     layout.GATES: _schema(
-        "gate regime method comparator kind metric verdict",
+        "gate regime method comparator kind metric tested_over verdict",
         "p_comparator p_value p_adjusted p_reversed p_reversed_adjusted failure_bound",
     ),
     layout.MAP: _schema(

@@ -9,7 +9,9 @@ from geoaft.protocol.plan import Plan, Regime
 from geoaft.protocol.schema import Gate, GateKind
 
 MIN_SEEDS = {"redrawn": 2, "crossed": 5}
-"""Below these, a design's test has no variance to use, or does not hold its error rate."""
+"""Below these, a design's test has no variance to use, or does not hold its error rate.
+
+One seed is allowed too where there are examples to test over."""
 
 
 def check_claims(plan: Plan) -> None:
@@ -27,7 +29,7 @@ def check_claims(plan: Plan) -> None:
                             f"{method!r} does not run in {regime!r}; add it to its methods"
                         )
                 _check_metric(plan.regimes[regime], str(gate.metric))
-                _check_seeds(plan, regime)
+                _check_seeds(plan, regime, str(gate.metric))
                 metric = plan.regimes[regime].metrics[str(gate.metric)]
                 if fault := margin_fault(gate.margin, metric, gate.kind):
                     raise InputError(fault, "margin")
@@ -37,7 +39,7 @@ def check_claims(plan: Plan) -> None:
         for block, margin in (("map", plan.map_margin(name)), ("kinds", kinds and kinds.margin)):
             if margin:
                 with under(block):
-                    _check_seeds(plan, name)
+                    _check_seeds(plan, name, planned.main_metric)
                 if fault := margin_fault(margin, planned.metrics[planned.main_metric]):
                     key = ("regimes", stem) if own and block == "map" else (block,)
                     raise InputError(fault, *key, "margin")
@@ -97,19 +99,22 @@ def _check_metric(regime: Regime, metric: str) -> None:
     if metric not in regime.metrics:
         what = f"{regime.setting.task} metric"
         raise InputError(unknown(what, metric, regime.metrics), "metric")
-    kind = regime.metrics[metric]
-    if regime.design == "crossed" and not (kind.per_example or kind.aggregation):
+    if (usable := [*filter(regime.has_examples, regime.metrics)]) and metric not in usable:
         raise InputError(
             f"seeds share this test set, and {metric!r} is not a mean over its examples; "
-            f"use one that is, such as {regime.main_metric!r}",
+            f"use one that is, such as {usable[0]!r}",
             "metric",
         )
 
 
-def _check_seeds(plan: Plan, regime: str) -> None:
-    least = MIN_SEEDS[plan.regimes[regime].design]
-    if len(plan.protocol.seeds.final) < least:
-        raise InputError(f"a test in {regime!r} needs at least {least} seeds; add to seeds.final")
+def _check_seeds(plan: Plan, regime: str, metric: str) -> None:
+    seeds, has_examples = len(plan.protocol.seeds.final), plan.regimes[regime].has_examples(metric)
+    least = MIN_SEEDS["crossed" if has_examples else "redrawn"]
+    if seeds < least and not (has_examples and seeds == 1):
+        raise InputError(
+            f"a test in {regime!r} needs at least {least} seeds; add to seeds.final"
+            + ", or list one for a claim about those trained models alone" * has_examples
+        )
 
 
 def _check_exactness_is_measured(plan: Plan) -> None:
@@ -127,7 +132,11 @@ def _check_exactness_is_measured(plan: Plan) -> None:
 
 def _check_sign_test(plan: Plan) -> None:
     """The sign test's p is at least 2^−n. At best, Holm multiplies it by the gates that use it."""
-    signed = [name for name, regime in plan.gates() if plan.regimes[regime].design == "redrawn"]
+    signed = [
+        name
+        for (name, regime), gate in plan.gates().items()
+        if not plan.regimes[regime].has_examples(str(gate.metric))
+    ]
     if signed:
         seeds, alpha = len(plan.protocol.seeds.final), plan.protocol.statistics.alpha
         if seeds < (needed := math.ceil(math.log2(len(signed) / alpha))):

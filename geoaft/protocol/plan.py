@@ -39,6 +39,11 @@ class Regime(Options):
         """How many values of a metric the store holds for each final fit, if more than one."""
         return self.setting.data.test_examples if self.metrics[metric].per_example else None
 
+    def has_examples(self, metric: str) -> bool:
+        """Whether a test of the metric is over shared examples too, and not over seeds alone."""
+        kind = self.metrics[metric]
+        return self.design == "crossed" and bool(kind.per_example or kind.aggregation)
+
     @property
     def predictions(self) -> int:
         """How many the store holds for each final fit."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from geoaft.gates.comparison import EXAMPLES, SEEDS
 from geoaft.gates.kinds import Kind
 from geoaft.measures import Metric
 from geoaft.report import numbers, regimes
@@ -10,6 +11,10 @@ from geoaft.report.summaries import Row, Study, text_of
 from geoaft.report.table import Entry, Table, number, p_value, score, verdict
 
 _EXPLORATORY = "Exploratory verdict"
+_SCOPES = {
+    EXAMPLES: "about these trained models only",
+    SEEDS: "the test set's own noise is left out",
+}
 _VERBS = {
     "superiority": "beats",
     "non_inferiority": "is no worse than",
@@ -26,6 +31,11 @@ def claim(study: Study, gate: Sequence[Row]) -> str:
         where += f" than in {study.title(study.reference(first) or '')}"
     comparators = numbers.listing(row.comparator for row in gate)
     return f"{first.method} {_VERBS[first.kind]} {comparators} on {first.metric} {where}"
+
+
+def scope(gate: Row) -> str:
+    """What a gate's claim is about."""
+    return "for these trained models" if gate.tested_over == EXAMPLES else "in a typical run"
 
 
 def gates(study: Study) -> Table:
@@ -50,7 +60,7 @@ def gates(study: Study) -> Table:
                 row.comparator,
                 *_interval(row, metric),
                 score(row.exploratory_estimate, metric, signed=True),
-                _notes(row),
+                _notes(row, _SCOPES.get(row.tested_over, "")),
             )
     return table
 
@@ -145,10 +155,11 @@ def _margin(row: Row, metric: Metric) -> Entry:
     return shown if shown.value is None else number(numbers.margin(row.margin, metric), shown.value)
 
 
-def _notes(row: Row) -> Entry:
+def _notes(row: Row, *more: str) -> Entry:
     stored = text_of(row.stored_verdict)
     notes = (
         text_of(row.note),
+        *more,
         "amended" * row.amended,
         "the two have identical scores" * row.identical,
         "neither learned more than the margin" * row.nothing_learned,

@@ -75,7 +75,8 @@ def _study(study: Study, sources: Sources) -> str:
     ]
     if failed:
         lines = (f"- {in_markdown(claims.claim(study, gate))}" for gate in failed)
-        parts += ["These claims about a typical run failed:", "\n".join(lines)]
+        about = "the trained models" if study.has_one_seed else "a typical run"
+        parts += [f"These claims about {about} failed:", "\n".join(lines)]
     if study.kinds:
         parts.append(_kinds(study).markdown())
     if sources.programme and sources.programme.reported.study == study.name:

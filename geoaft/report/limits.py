@@ -16,13 +16,14 @@ def limits(study: Study) -> Iterator[str]:
     cells = [cell for each in study.cells.values() for cell in each.values()]
     if missing := sum(cell.by_seed is None for cell in cells):
         yield f"{missing} of {len(cells)} cells have no complete result, and are marked as not run."
-    yield typical_run(study)
+    yield scope(study)
     if any(map(regimes.is_synthetic, planned)):
         yield "Synthetic teachers test recovery of a known relation, not use on a natural task."
     if sizes := [size for regime in planned if (size := regime.setting.data.test_examples)]:
+        covered = "seeds and examples" if len(seeds.final) > 1 else "examples"
         yield (
             f"A regime's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
-            "cover seeds and examples, but no other data set."
+            f"cover {covered}, but no other data set."
         )
     search = f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')}"
     steps = f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps"
@@ -32,7 +33,8 @@ def limits(study: Study) -> Iterator[str]:
             "are about the chosen settings, since intervals leave out the luck of the search."
         )
     else:
-        yield f"{search} for each seed, and {steps}. Intervals include the luck of the search."
+        luck = "include" if len(seeds.final) > 1 else "leave out"
+        yield f"{search} for each seed, and {steps}. Intervals {luck} the luck of the search."
     yield "Another budget may order the methods otherwise."
     if edges := sum(bool(cell.edges) for cell in cells):
         yield f"{edges} of {len(cells)} cells chose a value at the edge of their grid."
@@ -51,7 +53,22 @@ def limits(study: Study) -> Iterator[str]:
         yield f"Examples found in two splits, and handled by the registered rule: {found}."
 
 
-def typical_run(study: Study) -> str:
+def scope(study: Study) -> str:
+    """What the study's claims are about, and what their tests leave out."""
+    if study.has_one_seed:
+        return (
+            "Claims are about these trained models. With one seed, tests are over the examples, "
+            "and another training run may order the methods otherwise."
+        )
+    if not (names := study.without_examples):
+        return _typical_run(study)
+    return (
+        f"{_typical_run(study)} In {numbers.listing(names, 4)} there is only a score for each "
+        "seed, so tests are over seeds, and the test set's own noise is left out."
+    )
+
+
+def _typical_run(study: Study) -> str:
     protocol = study.first_plan.protocol
     seeds, alpha = len(protocol.seeds.final), protocol.statistics.alpha
     unseen = failure_bound(0, seeds, alpha)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from geoaft.gates.audit import Finding, audit
-from geoaft.gates.comparison import final_scores, identical_methods
+from geoaft.gates.comparison import SEEDS, final_scores, identical_methods, tested_over
 from geoaft.gates.judging import gates_ever
 from geoaft.gates.kinds import Kind
 from geoaft.gates.reproduction import Reproduction
@@ -103,6 +103,24 @@ class Study:
     def first_plan(self) -> Revision:
         """The protocol as it stood at the first test score."""
         return self.results.lock.revisions[self.results.rounds[0].revision]
+
+    @property
+    def has_one_seed(self) -> bool:
+        return len(self.first_plan.protocol.seeds.final) == 1
+
+    @cached_property
+    def without_examples(self) -> list[str]:
+        """The regimes whose seeds share a test set, and have only one score each on it."""
+        plan, store = self.plan, self.results.store
+        return [
+            name
+            for name, regime in plan.regimes.items()
+            if any(
+                scores is not None and tested_over(regime.design, scores) == SEEDS
+                for method in regime.parameters
+                for scores in [final_scores(plan, store, name, method, regime.main_metric)]
+            )
+        ]
 
     @property
     def is_exploratory(self) -> bool:

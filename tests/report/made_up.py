@@ -27,7 +27,10 @@ def gate(**changes):
 
 
 def register(path, name, regimes, methods=METHODS, seeds=5, **blocks):
-    """Write a lock. A regime may also give its `metrics`, `examples` and data `facts`."""
+    """Write a lock. A regime may also give its `metrics`, `examples` and data `facts`.
+
+    With `examples: None`, each seed has only one score.
+    """
     extras = ("metrics", "examples", "facts")
     protocol = {
         "format": 1,
@@ -57,7 +60,7 @@ def register(path, name, regimes, methods=METHODS, seeds=5, **blocks):
 
 def _regimes(stem, entry, methods):
     sweep, data = entry.get("sweep", {}), entry.get("data")
-    metrics = entry.get("metrics", ["accuracy"])
+    metrics, per_example = entry.get("metrics", ["accuracy"]), bool(entry.get("examples", 50))
     for values in product(*sweep.values()):
         choice = dict(zip(sweep, values, strict=True))
         options = entry | {"steps": _STEPS}
@@ -72,7 +75,7 @@ def _regimes(stem, entry, methods):
             "design": "crossed",
             "main_metric": metrics[0],
             "metrics": {
-                name: {"per_example": True, "higher_is_better": good, "fraction": good}
+                name: {"per_example": per_example, "higher_is_better": good, "fraction": good}
                 for name in metrics
                 for good in ["loss" not in name]
             },
@@ -97,7 +100,8 @@ def make(folder, mean, regimes, noise=0.02, described=(), **study):
             rows += [(*cell, *fit, None, "diverged", 0), (*cell, *fit, None, "steps", _STEPS)]
         for metric in regime.metrics:
             rows += [(*cell, *fit, "validation", metric, 0.5) for fit in fits]
-            errors = random.normal(0, noise, (len(seeds), regime.setting.data.test_examples))
+            examples = regime.setting.data.test_examples
+            errors = random.normal(0, noise, (len(seeds), examples) if examples else len(seeds))
             scores = mean(*cell) + errors - errors.mean()
             for seed in seeds:
                 rows.append((*cell, "final", 0, seed, "test", metric, scores[seed].tolist()))
