@@ -47,7 +47,8 @@ def _gate_terms(plan: Plan, key: Key) -> Terms | None:
     name, regime = key
     if (gate := plan.gates().get((name, regime))) is None:
         return None
-    return Terms.of(plan, gate.model_dump(exclude={"comparators"}), gate.pairs(regime))
+    metrics = [plan.metric_of(gate, where) for where in gate.pooled]
+    return Terms.of(plan, (gate.model_dump(exclude={"comparators"}), metrics), gate.pairs(regime))
 
 
 def _map_terms(plan: Plan, key: Key) -> Terms | None:

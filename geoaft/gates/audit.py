@@ -205,14 +205,17 @@ def _verdicts(results: Results) -> Iterator[str]:
         if written.format == 1:
             yield from _format_1_table(results, name)
             continue
-        expected, found = results.derived[name].drop(columns=STORED_VERDICT), written.rows
+        expected, found = (
+            results.derived[name].drop(columns=STORED_VERDICT, errors="ignore"),
+            written.rows,
+        )
         if len(expected) != len(found):
             yield f"{name} has {len(found)} rows, not {len(expected)}"
             continue
         for column in expected.columns.intersection(found.columns):
             for row, (right, held) in enumerate(zip(expected[column], found[column], strict=True)):
                 if not _same(right, held):
-                    where = " / ".join(expected.iloc[row].filter(["gate", "regime", "comparator"]))
+                    where = " / ".join(expected.iloc[row][KEYS[name]])
                     yield f"{name}, {where}: {column} is {held}, but recomputes as {right}"
 
 

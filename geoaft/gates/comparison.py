@@ -1,9 +1,10 @@
 """One method against one comparator, read from the store."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
+from geoaft.gates.pooling import Part, pooled
 from geoaft.gates.statistics import Difference, Scores, is_testable, paired
 from geoaft.measures import Design, Metric
 from geoaft.protocol.plan import Plan
@@ -16,6 +17,7 @@ EXAMPLES = "examples"
 """With one seed. The claim is about these trained models, and not about their methods."""
 SEEDS = "seeds"
 """With one score for each seed on a shared test set, whose own noise is then left out."""
+_NARROWEST_FIRST = (SEEDS, EXAMPLES, SEEDS_AND_EXAMPLES, SEEDS_AND_DATA)
 
 
 def tested_over(design: Design, scores: Scores) -> str:
@@ -42,14 +44,18 @@ class Comparison:
     reach: float | None = None
     """The largest that one of them could be, if the scores are bounded."""
     tested_over: str | None = None
+    examples: int | None = None
+    """How many test examples it rests on, if the test is over examples."""
+    parts: tuple[Part, ...] = ()
+    """What was tested: the differences on each test set."""
+    data_sets: tuple[Part, ...] = ()
+    """Of a mean over regimes: the differences on each data set that is known to be another."""
 
     @classmethod
-    def of(
-        cls, scores: Scores, faults: list[str], idle: bool, reach: float | None, over: str | None
-    ) -> "Comparison":
+    def of(cls, scores: Scores, faults: list[str], idle: bool, reach: float | None) -> "Comparison":
         difference = paired(scores, reach) if is_testable(scores) else None
-        fault = "; ".join(faults) or None
-        return cls(float(scores.mean()), difference, fault, idle, scores, reach, over)
+        fault, parts = "; ".join(faults) or None, (Part(scores, reach),)
+        return cls(float(scores.mean()), difference, fault, idle, scores, reach, parts=parts)
 
     def interval(self, alpha: float) -> tuple[float | None, float | None]:
         return self.difference.interval(alpha) if self.difference else (None, None)
@@ -73,11 +79,10 @@ def compare(
     scores, faults = [], []
     for side in sides:
         found = final_scores(plan, store, regime, side, metric)
-        diverged = store.final(regime, side, DIVERGED, seeds)
-        if found is None or diverged is None:
+        if found is None or store.final(regime, side, DIVERGED, seeds) is None:
             return Comparison(fault=f"{side} has no complete result")
-        if diverged.mean() > plan.protocol.statistics.max_diverged:
-            faults.append(f"{side} diverged in {diverged.sum():.0f} of {len(seeds)} fits")
+        if fault := divergence(plan, store, regime, side):
+            faults.append(fault)
         scores.append(sign * found)
     differences = scores[0] - scores[1]
     if plan.regimes[regime].design == "redrawn":
@@ -85,8 +90,20 @@ def compare(
     base = final_scores(plan, store, regime, BASE, metric)
     idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
     reach = reach_of(plan.regimes[regime].metrics[metric], *(sign * each for each in scores))
-    over = tested_over(plan.regimes[regime].design, differences)
-    return Comparison.of(differences, faults, idle, reach, over)
+    size = plan.regimes[regime].setting.data.test_examples or differences.shape[-1]
+    return replace(
+        Comparison.of(differences, faults, idle, reach),
+        tested_over=tested_over(plan.regimes[regime].design, differences),
+        examples=size if differences.ndim == 2 else None,
+    )
+
+
+def divergence(plan: Plan, store: Store, regime: str, method: str) -> str | None:
+    """Says so, if more of a cell's final fits diverged than the protocol allows."""
+    diverged = store.final(regime, method, DIVERGED, plan.protocol.seeds.final)
+    if diverged is None or diverged.mean() <= plan.protocol.statistics.max_diverged:
+        return None
+    return f"{method} diverged in {diverged.sum():.0f} of {len(diverged)} fits"
 
 
 def reach_of(metric: Metric, *scores: Scores) -> float | None:
@@ -109,9 +126,45 @@ def identical_methods(plan: Plan, store: Store, regime: str) -> list[list[str]]:
 def contrast(found: Mapping[str, Comparison]) -> Comparison:
     """The advantage in the first of two paired regimes, less the advantage in the second."""
     ours, theirs = found.values()
-    faults = [f"in {regime}, {each.fault}" for regime, each in found.items() if each.fault]
+    faults = _faults(found)
     if ours.scores is None or theirs.scores is None:
         return Comparison(fault="; ".join(faults))
     idle = ours.nothing_learned and theirs.nothing_learned
     reach = ours.reach and theirs.reach and ours.reach + theirs.reach
-    return Comparison.of(ours.scores - theirs.scores, faults, idle, reach, ours.tested_over)
+    both = Comparison.of(ours.scores - theirs.scores, faults, idle, reach)
+    return replace(both, tested_over=ours.tested_over, examples=ours.examples)
+
+
+def pool(found: Mapping[str, Comparison], digests: Mapping[str, str | None]) -> Comparison:
+    """The mean advantage over regimes. Those with the same digest have the same test set."""
+    fault = "; ".join(_faults(found)) or None
+    if not all(each.difference for each in found.values()):
+        return Comparison(fault=fault)
+    own = {name: each.parts[0] for name, each in found.items()}
+    data = {name: (digests[name] or name, own[name].scores.shape) for name in found}
+    # Test sets of one size and no digest may be the same. If they are not, pairing does no harm.
+    parts = averaged_by(((digests[name], own[name].scores.shape), own[name]) for name in found)
+    difference, bases = pooled(parts), {each.tested_over for each in found.values()}
+    return Comparison(
+        difference.mean,
+        difference,
+        fault,
+        all(each.nothing_learned for each in found.values()),
+        # The claim is only as wide as its narrowest part.
+        tested_over=next(basis for basis in _NARROWEST_FIRST if basis in bases),
+        examples=sum({data[n]: each.examples or 0 for n, each in found.items()}.values()) or None,
+        parts=tuple(parts),
+        data_sets=tuple(averaged_by((data[name], own[name]) for name in found)),
+    )
+
+
+def averaged_by(parts: Iterable[tuple[Hashable, Part]]) -> list[Part]:
+    """One part for each key."""
+    groups = defaultdict(list)
+    for key, part in parts:
+        groups[key].append(part)
+    return [Part.averaged(group) for group in groups.values()]
+
+
+def _faults(found: Mapping[str, Comparison]) -> list[str]:
+    return [f"in {regime}, {each.fault}" for regime, each in found.items() if each.fault]

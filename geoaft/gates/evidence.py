@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from itertools import product
 
-from geoaft.gates.comparison import Comparison, compare, contrast
+from geoaft.errors import InputError
+from geoaft.gates.advice import Advice, advise
+from geoaft.gates.comparison import Comparison, compare, contrast, pool
 from geoaft.gates.decisions import Claim
+from geoaft.gates.pooling import Noise
+from geoaft.gates.power import Prospect
 from geoaft.protocol.feasibility import margin_fault
 from geoaft.protocol.plan import Plan
+from geoaft.protocol.pooling import check_pool
 from geoaft.protocol.schema import Gate
 from geoaft.store.metrics import Store
 
@@ -21,6 +26,11 @@ class Evidence:
 
     def p_values(self) -> tuple[float, float]:
         return (self.claim.p_value(), self.claim.p_reversed()) if self.claim else (1.0, 1.0)
+
+    def advice(self, gate: Gate, seeds: int, level: float) -> Advice:
+        found = list(self.comparisons.values())
+        prospect = Prospect(gate, [Noise.of(each.parts) for each in found], level)
+        return advise(prospect, seeds, found[0].examples)
 
 
 def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
@@ -39,22 +49,35 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
         ours, theirs = known[where, gate.method], known[where, name]
         if not gate.within_budget(ours, theirs):
             faults.append(
-                f"{f'in {where}, ' if gate.reference else ''}{gate.method} has {ours:,.0f} "
-                f"parameters to {name}'s {theirs:,.0f}, "
+                f"in {where}, "
+                * (len(gate.regimes(regime)) > 1)
+                + f"{gate.method} has {ours:,.0f} parameters to {name}'s {theirs:,.0f}, "
                 f"past the ratio of {gate.max_parameter_ratio}"
             )
-    if fault := margin_fault(
-        gate.margin, plan.regimes[regime].metrics[str(gate.metric)], gate.kind
-    ):
+    if fault := margin_fault(gate.margin, plan.scale_of(gate, regime), gate.kind):
         faults.append(f"the margin {fault}")
+    try:  # the scale of scores that GeoAFT did not compute may be known only now
+        check_pool(plan, gate)
+    except InputError as error:
+        faults.append(error.problem)
     if faults:
         return Evidence(comparisons, None, "invalid", "; ".join(dict.fromkeys(faults)))
     return Evidence(comparisons, Claim(gate.kind, gate.margin, differences))
 
 
 def _compare(plan: Plan, store: Store, regime: str, gate: Gate, comparator: str) -> Comparison:
-    found = {
-        where: compare(plan, store, where, str(gate.metric), (gate.method, comparator), gate.margin)
+    found = in_each_regime(plan, store, regime, gate, comparator)
+    if gate.pooled:
+        digests = {name: plan.regimes[name].setting.data.test_digest for name in found}
+        return pool(found, digests)
+    return contrast(found) if gate.reference else found[regime]
+
+
+def in_each_regime(
+    plan: Plan, store: Store, regime: str, gate: Gate, comparator: str
+) -> dict[str, Comparison]:
+    sides = (gate.method, comparator)
+    return {
+        where: compare(plan, store, where, plan.metric_of(gate, where), sides, gate.margin)
         for where in gate.regimes(regime)
     }
-    return contrast(found) if gate.reference else found[regime]

@@ -8,6 +8,7 @@ from geoaft.gates.decisions import decide, p_for
 from geoaft.gates.evidence import Evidence, gather
 from geoaft.gates.kinds import kinds_of_change
 from geoaft.gates.map_rule import NOT_RUN, read_row, row_verdict
+from geoaft.gates.other_data import on_other_data
 from geoaft.gates.statistics import failure_bound
 from geoaft.protocol.feasibility import margin_fault
 from geoaft.protocol.lock import Judged, Lock, Row
@@ -22,13 +23,16 @@ def judge(lock: Lock, store: Store, revision: int | None = None) -> Judged:
     revision = lock.amendments if revision is None else revision
     plan = lock.revisions[revision]
     alike = {regime: identical_methods(plan, store, regime) for regime in plan.regimes}
+    gates = gates_ever(lock.revisions[: revision + 1])
+    pools = {key[1]: gate.pooled for key, gate in gates.items() if gate.pooled}
     tables = {
-        "gates": list(_gate_rows(plan, store, gates_ever(lock.revisions[: revision + 1]))),
+        "gates": list(_gate_rows(plan, store, gates)),
         "map": [row for regime in plan.regimes for row in _map_rows(plan, store, regime)],
     }
     for row in (*tables["gates"], *tables["map"]):
-        row["identical"] = any(
-            {row["method"], row["comparator"]} <= {*g} for g in alike.get(row["regime"], ())
+        row["identical"] = all(
+            any({row["method"], row["comparator"]} <= {*g} for g in alike.get(regime, ()))
+            for regime in pools.get(row["regime"], [row["regime"]])
         )
     return Judged(
         revision=revision,
@@ -58,10 +62,13 @@ def _gate_rows(plan: Plan, store: Store, gates: dict[GateKey, Gate]) -> Iterator
     for ((name, regime), gate), evidence, decision in zip(
         gates.items(), found, decisions, strict=True
     ):
-        shared = gate.model_dump(include={"kind", "method", "metric", "margin"}) | asdict(decision)
-        shared |= {"gate": name, "regime": regime, "note": evidence.note}
+        shared = gate.model_dump(include={"kind", "method", "margin"}) | asdict(decision)
+        shared |= {"gate": name, "regime": regime, "metric": gate.measure, "note": evidence.note}
         shared["verdict"] = evidence.untestable or decision.verdict
         shared["failure_bound"] = evidence.claim and _failure_bound(plan, store, gate, regime)
+        if shared["verdict"] == "inconclusive":  # at the strictest level that Holm could ask
+            seeds = len(plan.protocol.seeds.final)
+            shared |= asdict(evidence.advice(gate, seeds, alpha / len(gates)))
         for comparator, comparison in evidence.comparisons.items():
             difference = comparison.difference
             p = difference and p_for(gate.kind, gate.margin, difference)
@@ -70,7 +77,16 @@ def _gate_rows(plan: Plan, store: Store, gates: dict[GateKey, Gate]) -> Iterator
                 | _estimates(comparison, alpha)
                 | {"comparator": comparator, "p_comparator": p}
                 | {"tested_over": comparison.tested_over}
+                | _on_other_data(comparison, alpha)
             )
+
+
+def _on_other_data(comparison: Comparison, alpha: float) -> Row:
+    if len(comparison.data_sets) < 2:
+        return {}
+    found = on_other_data(comparison.data_sets, alpha)
+    lower, upper = found.interval(alpha)
+    return {"other_data_estimate": found.mean, "other_data_lower": lower, "other_data_upper": upper}
 
 
 def _failure_bound(plan: Plan, store: Store, gate: Gate, regime: str) -> float | None:

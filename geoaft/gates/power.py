@@ -1,13 +1,14 @@
-"""How likely a gate is to pass, if a pilot's differences are the truth."""
+"""How likely a gate is to be decided, if the differences measured so far are the truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import isnan, sqrt
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from geoaft.gates.decisions import boundaries
-from geoaft.gates.statistics import Components, Contested, Scores
+from geoaft.gates.pooling import Noise
 from geoaft.protocol.feasibility import MIN_SEEDS
 from geoaft.protocol.schema import MAX_SEEDS, Gate
 
@@ -21,59 +22,50 @@ class Power:
     """The fewest that reach the wanted power, or None if no allowed number does."""
 
 
-def gate_power(
-    gate: Gate,
-    differences: Sequence[Scores],
-    seeds: int,
-    examples: int | None,
-    level: float,
-    reach: float | None = None,
-) -> Power:
-    """A lower bound under normal differences: every test must pass, and their misses are added.
+@dataclass(frozen=True)
+class Prospect:
+    """A gate in a study that is yet to run, under normal differences."""
 
-    `differences` holds (seeds,) or (seeds, examples) for each comparator. `examples` is the size
-    of the shared test set, or None where seeds redraw the data. `reach` is as in `crossed`.
-    """
-    counts = np.arange(MIN_SEEDS["crossed" if examples else "redrawn"], MAX_SEEDS + 1.0)
-    counts = np.union1d(counts, [seeds])
-    low, high = boundaries(gate.kind, gate.margin)
-    misses = np.zeros(len(counts))
-    for each in differences:
-        sides = [(each, low)] if high is None else [(each, low), (-each, -high)]
-        for side, boundary in sides:
-            if examples:
-                misses += _crossed_misses(side, boundary, counts, examples, level, reach)
-            else:
-                misses += _redrawn_misses(side - boundary, counts, level)
-    power = np.clip(1 - misses, 0, 1)
-    enough = counts[power >= WANTED_POWER]
-    return Power(float(power[counts == seeds][0]), int(enough[0]) if len(enough) else None)
+    gate: Gate
+    noises: Sequence[Noise]
+    """One for each comparator."""
+    level: float
 
+    @property
+    def tests(self) -> list[tuple[Noise, float, int]]:
+        """Each boundary, with 1 if the claim lies above it and −1 if below."""
+        low, high = boundaries(self.gate.kind, self.gate.margin)
+        sides = [(low, 1)] if high is None else [(low, 1), (high, -1)]
+        return [(noise, *side) for noise in self.noises for side in sides]
 
-def _t_misses(mean: float, error: Scores, freedom: Scores, level: float) -> Scores:
-    shift = np.clip(mean / np.maximum(error, 1e-300), -1e3, 1e3) if mean else 0 * error
-    return np.asarray(1 - stats.nct.sf(stats.t.isf(level, freedom), freedom, shift))
+    def passes(self, seeds: int, growth: float = 1) -> float:
+        """A lower bound: every test must pass, and their misses are added."""
+        return max(0.0, 1 - sum(_misses(*test, seeds, growth, self.level) for test in self.tests))
+
+    def fails(self, seeds: int, growth: float = 1) -> float:
+        """A lower bound: the chance of the likeliest reversed test."""
+        level = self.level / len(self.tests)
+        misses = (_misses(noise, at, -side, seeds, growth, level) for noise, at, side in self.tests)
+        return max(0.0, 1 - min(misses))
+
+    def power(self, seeds: int) -> Power:
+        least = MIN_SEEDS["crossed" if self.noises[0].sets else "redrawn"]
+        enough = (n for n in range(least, MAX_SEEDS + 1) if self.passes(n) >= WANTED_POWER)
+        return Power(self.passes(seeds), next(enough, None))
 
 
-def _redrawn_misses(clearance: Scores, counts: Scores, level: float) -> Scores:
-    mean, sd = float(clearance.mean()), float(clearance.std(ddof=1))
-    win = stats.norm.cdf(mean / sd) if sd else float(mean > 0)
-    too_few_wins = stats.binom.isf(level, counts, 0.5)
-    sign_misses = np.asarray(stats.binom.cdf(too_few_wins, counts, win), float)
-    return np.asarray(_t_misses(mean, sd / np.sqrt(counts), counts - 1, level) + sign_misses)
-
-
-def _crossed_misses(
-    differences: Scores,
-    boundary: float,
-    counts: Scores,
-    examples: int,
-    level: float,
-    reach: float | None,
-) -> Scores:
-    components = Components.of(differences)
-    error, freedom = np.array([components.error(int(n), examples) for n in counts]).T
-    if reach:
-        contested = replace(Contested.of(differences, reach), examples=examples)
-        error = np.array([contested.widen(each, boundary) for each in error])
-    return _t_misses(float(differences.mean()) - boundary, error, freedom, level)
+def _misses(
+    noise: Noise, boundary: float, side: int, seeds: int, growth: float, level: float
+) -> float:
+    """The chance of not showing that the difference lies on this side of the boundary."""
+    found, clearance = noise.at(seeds, growth), side * (noise.mean - boundary)
+    freedom, shift = found.degrees_of_freedom, clearance / max(found.error_at(boundary), 1e-300)
+    critical = special.stdtrit(freedom, 1 - level)
+    misses = float(special.nctdtr(freedom, np.clip(shift, -1e3, 1e3), critical))
+    if isnan(misses):  # far out in a tail
+        misses = float(shift < critical)
+    if noise.sets:
+        return misses
+    win = special.ndtr(clearance / sqrt(noise.seed)) if noise.seed else float(clearance > 0)
+    too_few_wins = int((special.bdtrc(np.arange(seeds), seeds, 0.5) > level).sum())
+    return misses + float(special.bdtr(too_few_wins, seeds, win))

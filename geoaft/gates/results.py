@@ -15,12 +15,12 @@ from geoaft.gates.kinds import Kind
 from geoaft.gates.tables import KEYS, NEWER_COLUMNS, SCHEMAS, STORED_VERDICT, derive
 from geoaft.protocol.lock import Judged
 from geoaft.store import layout
-from geoaft.store.parquet import read_table, require_columns, to_frame, write_table
+from geoaft.store.parquet import FORMAT, read_table, require_columns, to_frame, write_table
 
 
 @dataclass(frozen=True)
 class Written:
-    """gates.parquet or map.parquet, as the file has it."""
+    """A derived table, as the file has it."""
 
     rows: pd.DataFrame
     format: int
@@ -29,11 +29,13 @@ class Written:
 
     @classmethod
     def read(cls, path: Path) -> "Written":
-        rows, header = read_table(path, [*KEYS[path.name], "verdict", "estimate"])
-        if header["format"] > 1:
+        is_ranking = path.name == layout.RANKING
+        verdicts = [] if is_ranking else ["verdict", "estimate"]
+        rows, header = read_table(path, [*KEYS[path.name], *verdicts])
+        if header["format"] > 1 or is_ranking:
             names = SCHEMAS[path.name].names
             require_columns(path, rows, [name for name in names if name not in NEWER_COLUMNS])
-        return cls(rows, header["format"], header.get("rows_sha256", ""))
+        return cls(rows, FORMAT if is_ranking else header["format"], header.get("rows_sha256", ""))
 
     def beside(self, name: str, today: pd.DataFrame) -> pd.DataFrame:
         """Today's rows, with the verdict that format 1 stored wherever that is another."""
@@ -56,8 +58,9 @@ class Results(Stored):
 
     @cached_property
     def derived(self) -> dict[str, pd.DataFrame]:
-        """The two tables as today's tests give them."""
-        return {name: to_frame(table) for name, table in derive(self.lock, self.rounds).items()}
+        """The tables as today's tests give them."""
+        tables = derive(self.lock, self.store, self.rounds)
+        return {name: to_frame(table) for name, table in tables.items()}
 
     @cached_property
     def gates(self) -> pd.DataFrame:
@@ -66,6 +69,21 @@ class Results(Stored):
     @cached_property
     def map(self) -> pd.DataFrame:
         return self._table(layout.MAP)
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        written = self.written.get(layout.RANKING)
+        return written.rows if written else self.derived[layout.RANKING]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the folder has every table and column that would be written today."""
+        return all(
+            (written := self.written.get(name))
+            and written.format == FORMAT
+            and set(schema.names) <= set(written.rows)
+            for name, schema in SCHEMAS.items()
+        )
 
     @cached_property
     def kinds(self) -> list[Kind]:
@@ -85,16 +103,18 @@ class Results(Stored):
 
 
 def read_results(folder: Path) -> Results:
-    return _results(folder, {name: folder / name for name in SCHEMAS})
+    names = [name for name in SCHEMAS if name in layout.EVIDENCE or (folder / name).exists()]
+    return _results(folder, {name: folder / name for name in names})
 
 
 def write_verdicts(folder: Path) -> None:
-    """Derive the two tables again. If they were of format 1, what they said is carried over."""
+    """Derive the tables again. If they were of format 1, what they said is carried over."""
     results = _results(folder, {})
     header = results.store.provenance.model_dump(include={"study", "protocol_hash", "rows_sha256"})
     for name, rows in results.derived.items():
         with suppress(InputError):  # there is no table yet
-            if (old := Written.read(folder / name)).rows_sha256 == header["rows_sha256"]:
+            old = Written.read(folder / name)
+            if STORED_VERDICT in rows and old.rows_sha256 == header["rows_sha256"]:
                 rows = old.beside(name, rows)
         write_table(folder / name, pa.Table.from_pandas(rows, SCHEMAS[name], False), header)
 

@@ -1,7 +1,9 @@
 """Tests of a mean paired difference, as pure functions. Positive differences favour the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import inf, sqrt
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +12,20 @@ from scipy import special
 Scores = NDArray[np.float64]
 
 _HALVINGS = 50
-_FEW_CONTESTED = 30
+FEW_CONTESTED = 30
 """Below this many examples, Tango's variance alone errs a little too often. So it is also the
 most degrees of freedom that they get."""
+
+
+class Bounded(Protocol):
+    """Scores with a range, whose standard error therefore depends on the hypothesis."""
+
+    @property
+    def reach(self) -> float: ...
+
+    def widen(self, error: float, boundary: float) -> float: ...
+
+    def mirrored(self) -> "Bounded": ...
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,10 @@ class Contested:
     def of(cls, differences: Scores, reach: float) -> "Contested":
         wins, losses = (float((sign * differences).clip(0).mean()) / reach for sign in (1, -1))
         return cls(wins, losses, differences.shape[1], reach)
+
+    @property
+    def lead(self) -> float:
+        return (self.wins - self.losses) * self.reach
 
     def widen(self, error: float, boundary: float) -> float:
         """The standard error if the truth were on the boundary. It is never below `error`."""
@@ -56,12 +73,12 @@ class Difference:
     degrees_of_freedom: float
     by_seed: Scores | None = None
     """Given when seeds are independent, so that the sign test applies."""
-    contested: Contested | None = None
+    contested: Bounded | None = None
 
     def p_above(self, boundary: float) -> float:
         """The p-value for "above the boundary": the larger of the t test's and the sign test's."""
         boundary += 1e-12 * abs(boundary)  # what only round-off puts above it is a tie
-        if error := self._error_at(boundary):
+        if error := self.error_at(boundary):
             p = float(special.stdtr(self.degrees_of_freedom, (boundary - self.mean) / error))
         else:
             p = float(self.mean <= boundary)
@@ -87,7 +104,8 @@ class Difference:
             return -inf, inf
         return min(lower, float(ordered[rank - 1])), max(upper, float(ordered[-rank]))
 
-    def _error_at(self, boundary: float) -> float:
+    def error_at(self, boundary: float) -> float:
+        """The standard error, if the truth were on the boundary."""
         error = self.standard_error
         return self.contested.widen(error, boundary) if self.contested else error
 
@@ -98,7 +116,7 @@ class Difference:
         rejected, kept = -self.contested.reach, self.mean
         for _ in range(_HALVINGS):
             middle = (rejected + kept) / 2
-            if self.mean - middle > t * self._error_at(middle):
+            if self.mean - middle > t * self.error_at(middle):
                 rejected = middle
             else:
                 kept = middle
@@ -144,23 +162,36 @@ class Components:
         )
 
     def error(self, seeds: int, examples: int) -> tuple[float, float]:
-        """The mean's standard error, and its Satterthwaite degrees of freedom.
+        return crossed_error(self.seed, [(self, examples)], seeds)
 
-        The variance is (MS_seed + MS_example − MS_residual) / (seeds · examples).
-        """
-        overlap = self.residual / (seeds * examples)
-        from_seeds, from_examples = self.seed / seeds + overlap, self.example / examples + overlap
-        variance = from_seeds + from_examples - overlap
-        if seeds == 1:
-            return sqrt(variance), examples - 1
-        if not variance:
-            return 0.0, seeds - 1
-        shares = (
-            (from_seeds / variance) ** 2 / (seeds - 1)
-            + (from_examples / variance) ** 2 / (examples - 1)
-            + (overlap / variance) ** 2 / ((seeds - 1) * (examples - 1))
-        )
-        return sqrt(variance), 1 / shares
+    def scaled(self, factor: float) -> "Components":
+        """Of the differences times a factor."""
+        return Components(*(factor**2 * v for v in (self.seed, self.example, self.residual)))
+
+
+def crossed_error(
+    seed: float, sets: Sequence[tuple[Components, int]], seeds: int
+) -> tuple[float, float]:
+    """The standard error of a sum over test sets of these sizes, and Satterthwaite's freedom.
+
+    `seed` is the variance of a seed's effect on the sum. With one test set, the squared error is
+    (MS_seed + MS_example − MS_residual) / (seeds · examples).
+    """
+    from_seeds, terms = seed / seeds, []
+    for each, examples in sets:
+        overlap = each.residual / (seeds * examples)
+        from_seeds += overlap
+        terms.append((each.example / examples + overlap, examples - 1))
+        terms.append((-overlap, (seeds - 1) * (examples - 1)))
+    terms.append((from_seeds, seeds - 1))
+    if not (variance := sum(term for term, _ in terms)):
+        return 0.0, seeds - 1 or sets[0][1] - 1
+    shares = sum((term / variance) ** 2 / freedom for term, freedom in terms if freedom)
+    return sqrt(variance), 1 / shares
+
+
+def has_few_contested(differences: Scores) -> bool:
+    return bool(differences.any(0).sum() < FEW_CONTESTED)
 
 
 def crossed(differences: Scores, reach: float | None = None) -> Difference:
@@ -173,8 +204,8 @@ def crossed(differences: Scores, reach: float | None = None) -> Difference:
     contested = Contested.of(differences, reach) if reach else None
     if contested and error < 1e-12:  # then all the variance is that of examples not yet drawn
         freedom = contested.examples - 1
-    if contested and differences.any(0).sum() < _FEW_CONTESTED:
-        freedom = min(freedom, _FEW_CONTESTED)
+    if contested and has_few_contested(differences):
+        freedom = min(freedom, FEW_CONTESTED)
     return Difference(float(differences.mean()), error, freedom, contested=contested)
 
 
@@ -185,7 +216,7 @@ def paired(differences: Scores, reach: float | None = None) -> Difference:
 
 def is_testable(differences: Scores) -> bool:
     """Whether there is a spread to estimate, over seeds or over one seed's examples."""
-    return differences.shape[-1] > 1
+    return bool(differences.shape[-1] > 1)
 
 
 def failure_bound(failures: int, runs: int, alpha: float) -> float:

@@ -6,6 +6,7 @@ from itertools import chain, product
 from geoaft.errors import InputError, under, unknown
 from geoaft.measures import Metric
 from geoaft.protocol.plan import Plan, Regime
+from geoaft.protocol.pooling import check_pool
 from geoaft.protocol.schema import Gate, GateKind
 
 MIN_SEEDS = {"redrawn": 2, "crossed": 5}
@@ -19,19 +20,20 @@ def check_claims(plan: Plan) -> None:
         with under("gates", name):
             if gate.reference:
                 _check_contrast(plan, gate, gate.reference)
-            elif not plan.named(gate.regime):
+            elif not plan.places(gate):
                 known = {*plan.protocol.regimes, *plan.regimes}
                 raise InputError(unknown("regime", gate.regime, known), "regime")
-            for regime in chain.from_iterable(map(gate.regimes, plan.named(gate.regime))):
+            for regime in chain.from_iterable(map(gate.regimes, plan.places(gate))):
                 for method in (gate.method, *gate.comparators):
                     if method not in plan.regimes[regime].parameters:
                         raise InputError(
                             f"{method!r} does not run in {regime!r}; add it to its methods"
                         )
-                _check_metric(plan.regimes[regime], str(gate.metric))
-                _check_seeds(plan, regime, str(gate.metric))
-                metric = plan.regimes[regime].metrics[str(gate.metric)]
-                if fault := margin_fault(gate.margin, metric, gate.kind):
+                _check_metric(plan.regimes[regime], plan.metric_of(gate, regime))
+                _check_seeds(plan, regime, plan.metric_of(gate, regime))
+            check_pool(plan, gate)
+            for place in plan.places(gate):
+                if fault := margin_fault(gate.margin, plan.scale_of(gate, place), gate.kind):
                     raise InputError(fault, "margin")
     for name, planned in plan.regimes.items():
         stem, kinds = planned.setting.stem, plan.protocol.kinds
@@ -68,7 +70,7 @@ def margin_fault(margin: float, metric: Metric, kind: GateKind = "equivalence") 
 
 def _check_contrast(plan: Plan, gate: Gate, reference: str) -> None:
     """Scores can be subtracted only where they are paired by seed and by example."""
-    for key, name in (("regime", gate.regime), ("reference", reference)):
+    for key, name in (("regime", gate.place), ("reference", reference)):
         if name not in plan.regimes:
             swept = plan.named(name)
             raise InputError(
@@ -77,7 +79,7 @@ def _check_contrast(plan: Plan, gate: Gate, reference: str) -> None:
                 else unknown("regime", name, plan.regimes),
                 key,
             )
-    ours, theirs = plan.regimes[gate.regime], plan.regimes[reference]
+    ours, theirs = plan.regimes[gate.place], plan.regimes[reference]
     both, metric = f"{gate.regime!r} and {reference!r}", str(gate.metric)
     if gate.regime == reference:
         raise InputError(f"{reference!r} is the gate's own regime; name another", "reference")
@@ -134,8 +136,10 @@ def _check_sign_test(plan: Plan) -> None:
     """The sign test's p is at least 2^−n. At best, Holm multiplies it by the gates that use it."""
     signed = [
         name
-        for (name, regime), gate in plan.gates().items()
-        if not plan.regimes[regime].has_examples(str(gate.metric))
+        for (name, place), gate in plan.gates().items()
+        if not any(
+            plan.regimes[r].has_examples(plan.metric_of(gate, r)) for r in gate.regimes(place)
+        )
     ]
     if signed:
         seeds, alpha = len(plan.protocol.seeds.final), plan.protocol.statistics.alpha

@@ -11,7 +11,9 @@ from geoaft.protocol.cell import Cell, Grid, Setting
 from geoaft.protocol.schema import BASE, Gate, Protocol, provide
 
 GateKey = tuple[str, str]
-"""A gate's name and its regime. A gate on a swept regime stands once for each value."""
+"""A gate's name and its regime. A gate on a swept regime stands once for each value.
+
+A gate on a list of regimes stands once, in a "regime" such as `[a, b]`."""
 
 
 def regime_name(stem: str, choice: Mapping[str, Any]) -> str:
@@ -112,7 +114,19 @@ class Plan(Options):
 
     def gates(self) -> dict[GateKey, Gate]:
         gates = sorted(self.protocol.gates.items())
-        return {(name, regime): gate for name, gate in gates for regime in self.named(gate.regime)}
+        return {(name, regime): gate for name, gate in gates for regime in self.places(gate)}
+
+    def places(self, gate: Gate) -> list[str]:
+        return [gate.place] if gate.pooled else self.named(gate.place)
+
+    def metric_of(self, gate: Gate, regime: str) -> str:
+        """The metric that a gate reads in one of its regimes."""
+        return gate.metric or self.regimes[regime].main_metric
+
+    def scale_of(self, gate: Gate, place: str) -> Metric:
+        """What gives a gate's numbers their units, which all its regimes share."""
+        first = gate.regimes(place)[0]
+        return self.regimes[first].metrics[self.metric_of(gate, first)]
 
     def hashes(self) -> dict[str, str]:
         """Of every data set and local model, with the commit of every Hub model."""

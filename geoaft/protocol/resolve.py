@@ -15,6 +15,7 @@ from geoaft.protocol.cell import Grid, Setting
 from geoaft.protocol.extensions import loaded
 from geoaft.protocol.feasibility import check_claims
 from geoaft.protocol.plan import Plan, Regime, regime_name
+from geoaft.protocol.pooling import pooled_regimes
 from geoaft.protocol.schema import (
     BASE,
     MAX_CELLS,
@@ -88,7 +89,12 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
             "margin": regime.margin,
             "methods": regime.methods and running[stem],
         }
-    for gate in filled["gates"].values():
+    for key, gate in filled["gates"].items():
+        if isinstance(gate["regime"], list):
+            with under("gates", key, "regime"):
+                gate["regime"] = pooled_regimes(gate["regime"], regimes)
+            main, *others = {regimes[name].main_metric for name in gate["regime"]}
+            gate["metric"] = gate["metric"] or (None if others else main)
         for name, planned in regimes.items():
             if gate["metric"] is None and gate["regime"] in (name, planned.setting.stem):
                 gate["metric"] = planned.main_metric

@@ -42,6 +42,13 @@ def _single(value: Any) -> Any:
     return value
 
 
+def _one_or_list(value: Any) -> Any:
+    names = value if isinstance(value, list | tuple) else [value]
+    if any(type(name) not in (str, int, float) for name in names):
+        raise InputError("expected a regime's name, or a list of names such as [a, b]")
+    return value
+
+
 def _printable(name: str) -> str:
     if not name.strip() or not name.isprintable():
         raise InputError(f"{name!r} cannot be a name; use printable characters")
@@ -167,11 +174,12 @@ class MapRule(Sides):
 
 class Gate(Sides):
     kind: GateKind
-    regime: str
+    regime: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_list)]
+    """With a list, the claim is about the mean over those regimes, with equal weights."""
     reference: str | None = Field(default=None, exclude_if=unused)
     """In a `regime_contrast`, the regime where the method's advantage is claimed to be smaller."""
     metric: str | None = None
-    """By default, the task's main metric."""
+    """By default, each regime's main metric."""
     margin: Annotated[float, Field(ge=0)]
     """In the metric's own units."""
     max_parameter_ratio: Annotated[float, Field(gt=0)] | None = None
@@ -185,13 +193,30 @@ class Gate(Sides):
             )
         if self.kind == "regime_contrast" and not self.reference:
             raise InputError("a regime_contrast needs the regime to contrast with", "reference")
+        if self.kind == "regime_contrast" and not isinstance(self.regime, str):
+            raise InputError("a regime_contrast takes one regime, not a list", "regime")
         if self.kind != "regime_contrast" and self.reference is not None:
             raise InputError("only `kind: regime_contrast` takes this key; remove it", "reference")
         return self
 
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The regimes that it averages, if any."""
+        return () if isinstance(self.regime, str) else self.regime
+
+    @property
+    def place(self) -> str:
+        """Its regime, or its list of them as tables show it."""
+        return self.regime if isinstance(self.regime, str) else f"[{', '.join(self.regime)}]"
+
+    @property
+    def measure(self) -> str:
+        """Its metric, as tables show it. A lock names none where the regimes' main ones differ."""
+        return self.metric or "main metrics"
+
     def regimes(self, regime: str) -> tuple[str, ...]:
         """The regimes that the gate reads, where it stands in `regime`."""
-        return (regime, self.reference) if self.reference else (regime,)
+        return self.pooled or ((regime, self.reference) if self.reference else (regime,))
 
     def pairs(self, regime: str) -> list[tuple[str, str]]:
         """The regime and method of each cell that it reads there."""

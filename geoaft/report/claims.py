@@ -2,15 +2,26 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
+from geoaft.gates.advice import GROWTHS
 from geoaft.gates.comparison import EXAMPLES, SEEDS
 from geoaft.gates.kinds import Kind
+from geoaft.gates.power import WANTED_POWER
 from geoaft.measures import Metric
+from geoaft.protocol.schema import MAX_SEEDS
 from geoaft.report import numbers, regimes
 from geoaft.report.regime_map import UNJUDGED, RegimeMap, ahead, verdict_of
 from geoaft.report.summaries import Row, Study, text_of
-from geoaft.report.table import Entry, Table, number, p_value, score, verdict
+from geoaft.report.table import Entry, Table, amount, number, p_value, score, verdict
 
 _EXPLORATORY = "Exploratory verdict"
+ADVICE = (
+    f"These sizes give a new study about {WANTED_POWER:.0%} power, if the leads and their noise "
+    "are truly as measured here. Both are uncertain, and a lead half as far from the margin needs "
+    f"about four times as much. Out of reach means beyond {MAX_SEEDS:,} seeds and {GROWTHS[-1]} "
+    "times the examples. Adding to this study would be exploratory, so register a new one."
+)
 _SCOPES = {
     EXAMPLES: "about these trained models only",
     SEEDS: "the test set's own noise is left out",
@@ -40,7 +51,12 @@ def scope(gate: Row) -> str:
 
 def gates(study: Study) -> Table:
     columns = ["Gate", "Regime", "Claim", "Metric", "Margin", "Verdict", _EXPLORATORY]
-    columns += ["Holm p", "Comparator", *_interval_columns(study.confidence), "Exploratory lead"]
+    columns += [
+        "Holm p",
+        "Comparator",
+        *numbers.interval_columns("Lead", study.confidence),
+        "Exploratory lead",
+    ]
     table = Table("gates", [*columns, "Notes"], repeats=8)
     for gate in study.gates:
         first, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
@@ -65,10 +81,32 @@ def gates(study: Study) -> Table:
     return table
 
 
+def advice(study: Study) -> Table:
+    """What a new study would need, for each inconclusive gate."""
+    columns = ["Gate", "Regime", "Limited by", "A new study could", "Seeds", "Test examples"]
+    table = Table("advice", columns)
+    for gate in (rows[0] for rows in study.gates):
+        if gate.verdict == "inconclusive" and text_of(gate.limited_by):
+            outcome = "pass it" if gate.needed_for == "passed" else "rule it out"
+            table.add(
+                *(gate.gate, study.title(gate.regime), gate.limited_by),
+                "do neither: out of reach" if pd.isna(gate.seeds_needed) else outcome,
+                *map(amount, (gate.seeds_needed, gate.examples_needed)),
+            )
+    return table
+
+
 def comparisons(study: Study) -> Table:
     """The evidence for each cell of the map."""
     confidence = study.map_confidence if study.is_mapped else study.confidence
-    columns = ["Regime", "Method", "Comparator", "Verdict", "Ahead", *_interval_columns(confidence)]
+    columns = [
+        "Regime",
+        "Method",
+        "Comparator",
+        "Verdict",
+        "Ahead",
+        *numbers.interval_columns("Lead", confidence),
+    ]
     table = Table("comparisons", [*columns, "Margin", _EXPLORATORY, "Exploratory lead", "Notes"])
     for regime, rows in study.comparisons.items():
         metric = study.metric(regime)
@@ -130,7 +168,7 @@ def kinds_grid(study: Study) -> tuple[list[str], dict[tuple[str, str], dict[str,
 
 
 def axes(study: Study) -> Table:
-    interval = ["Change in lead", *_interval_columns(study.confidence)[1:]]
+    interval = numbers.interval_columns("Change in lead", study.confidence)
     table = Table("axes", ["Axis", "Metric", "Comparator", *interval, "Reading", "Notes"], 2)
     for growth in study.growths:
         found = growth.contrast
@@ -140,10 +178,6 @@ def axes(study: Study) -> Table:
             *(growth.reading, found.note or ""),
         )
     return table
-
-
-def _interval_columns(confidence: str) -> list[str]:
-    return ["Lead", f"Lower {confidence}", f"Upper {confidence}"]
 
 
 def _interval(row: Row, metric: Metric) -> list[Entry]:

@@ -44,14 +44,15 @@ def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
     """The criterion that a gate tests, from its kind, its task and the kinds of its methods."""
     first, comparators = gate[0], [row.comparator for row in gate]
     plan = study.plan_with(first.regime, first.method, *comparators)
-    if first.regime not in plan.regimes or not plan.methods.keys() >= set(comparators):
+    names = study.regimes_of(first.regime)
+    if not (plan.regimes.keys() >= set(names) and plan.methods.keys() >= set(comparators)):
         return None  # the table is not this lock's, as the audit will say
     if role_of(plan, first.method) is not GEOMETRY or first.verdict == EXPLORATORY:
         return None
     if first.kind == "regime_contrast":
         return DEPENDENCE
-    if is_synthetic(plan.regimes[first.regime]):
-        return IDENTIFIABILITY
+    if any(synthetic := [is_synthetic(plan.regimes[name]) for name in names]):
+        return IDENTIFIABILITY if all(synthetic) else None
     if first.kind != "superiority":
         return None
     roles = {role_of(plan, name) for name in comparators if trains(plan, name)}

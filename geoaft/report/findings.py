@@ -172,7 +172,8 @@ def _of_gates(studies: Sequence[Study]) -> Iterator[Statement]:
         return
     failed = [gate.gate for gate in gates if gate.verdict == "failed"]
     claims = numbers.count(len(gates), "registered claim")
-    lead = f"Of {claims} about a typical run, {len(failed)} failed"
+    about = "" if any(study.has_one_seed for study in studies) else " about a typical run"
+    lead = f"Of {claims}{about}, {len(failed)} failed"
     names = list(dict.fromkeys(failed))  # a gate on a sweep is a claim in each of its regimes
     others = ", among others" * (len(names) > _NAMED)
     rest = f"The data rule out {numbers.listing(names[:_NAMED])}{others}." if failed else ""

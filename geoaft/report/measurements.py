@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from geoaft.report import regimes
+import pandas as pd
+
+from geoaft.report import numbers, regimes
 from geoaft.report.programme import Reported
 from geoaft.report.roles import role_of
-from geoaft.report.summaries import CellSummary, Study
+from geoaft.report.summaries import CellSummary, Row, Study
 from geoaft.report.table import Entry, Table, amount, number, score
 
 COSTS = {
@@ -41,6 +43,23 @@ def scores(study: Study) -> Table:
         row = [cells.get(method) for method in [*[own[name]] * shared, *methods]]
         means = [_mean(study, name, cell) if cell else number("", None) for cell in row]
         table.add(regimes.title(plan, name), *[study.units(name)] * bool(mixed), *means)
+    return table
+
+
+def ranking(study: Study) -> Table:
+    confidence = f"{100 - 100 * study.plan.protocol.statistics.alpha:g}%"
+    columns = ["Regime", "Metric", "Method", *numbers.interval_columns("Mean", confidence)]
+    table = Table("ranking", [*columns, "Could be the best"], repeats=2)
+    rows: list[Row] = list(study.results.ranking.itertuples())
+    for row in (row for row in rows if row.regime in study.plan.regimes):
+        standing = "not run" if pd.isna(row.mean) else "diverged"
+        if not pd.isna(row.in_best_set):
+            standing = "yes" if row.in_best_set else "no"
+        table.add(
+            *(study.title(row.regime), study.units(row.regime), row.method),
+            *(score(value, study.metric(row.regime)) for value in (row.mean, row.lower, row.upper)),
+            Entry(standing, style="verdict passed" * (standing == "yes")),
+        )
     return table
 
 

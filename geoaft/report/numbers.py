@@ -42,6 +42,10 @@ def units(name: str, metric: Metric) -> str:
     return f"{name}, points" if metric.fraction else name
 
 
+def interval_columns(what: str, confidence: str) -> list[str]:
+    return [what, f"Lower {confidence}", f"Upper {confidence}"]
+
+
 def p_value(value: Any) -> str:
     return ABSENT if pd.isna(value) else "<1e-9" if value < 1e-9 else f"{value:.2g}"
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from geoaft import files
 from geoaft.gates.audit import Finding
-from geoaft.report import claims, criteria, growth, limits, measurements, numbers, regimes
+from geoaft.report import claims, criteria, growth, limits, measurements, numbers, pooled, regimes
 from geoaft.report.exports import Exports, replace_exports
 from geoaft.report.findings import findings
 from geoaft.report.programme import read_illustration
@@ -63,7 +63,7 @@ def _render(project: Path, sources: Sources, exports: Exports) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (claims, criteria, growth, limits, measurements, numbers, regimes)
+    modules = (claims, criteria, growth, limits, measurements, numbers, pooled, regimes)
     environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     environment.globals |= {"exports": exports, "shades": SHADES, "tally": tally}
     found = RegimeMap.of(sources.studies)

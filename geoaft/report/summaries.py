@@ -147,11 +147,22 @@ class Study:
 
     def plan_with(self, regime: str, *methods: str) -> Revision:
         """The last revision that has these, since an amendment may have removed them."""
-        plans = reversed(self.results.lock.revisions)
+        plans, regime = reversed(self.results.lock.revisions), self.regimes_of(regime)[0]
         holding = (p for p in plans if regime in p.regimes and p.methods.keys() >= set(methods))
         return next(holding, self.plan)
 
+    def regimes_of(self, place: str) -> tuple[str, ...]:
+        """Where a gate stands: one regime, or those that it averages."""
+        return self._pools.get(place, (place,))
+
+    @cached_property
+    def _pools(self) -> dict[str, tuple[str, ...]]:
+        gates = gates_ever(self.results.lock.revisions).values()
+        return {gate.place: gate.pooled for gate in gates if gate.pooled}
+
     def title(self, regime: str) -> str:
+        if names := self._pools.get(regime):
+            return f"the mean of {numbers.listing(names, 4)}"
         return title(self.plan_with(regime), regime)
 
     def runs(self, regime: str, method: str) -> bool:
@@ -160,8 +171,8 @@ class Study:
         return any(regime in p.regimes and method in p.regimes[regime].parameters for p in plans)
 
     def metric(self, regime: str, name: str | None = None) -> Metric:
-        planned = self.plan_with(regime).regimes.get(regime)
-        found = planned and planned.metrics.get(name or planned.main_metric)
+        planned = self.plan_with(regime).regimes.get(self.regimes_of(regime)[0])
+        found = planned and planned.metrics.get(name or "", planned.metrics[planned.main_metric])
         return found or Metric(higher_is_better=True)
 
     def units(self, regime: str) -> str:

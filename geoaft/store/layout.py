@@ -14,6 +14,8 @@ REPORT = Path("reports/index.html")
 LOCK, METRICS, GATES, MAP = "protocol.lock", "metrics.parquet", "gates.parquet", "map.parquet"
 EVIDENCE = (LOCK, METRICS, GATES, MAP)
 """The files of a result folder. With its earlier results, they are all that the audit needs."""
+RANKING = "ranking.parquet"
+"""Derived from the store, as the verdicts are. A result from before it existed lacks it."""
 CURVES = "curves.parquet"
 """It is published too, but no verdict rests on it, and format 1 has none."""
 EARLIER = "earlier"

@@ -51,7 +51,9 @@ def keep(result: "Stored", folder: Path) -> None:
         return
     target = folder / layout.EARLIER / str(int(kept[-1].name) + 1 if kept else 1)
     partial = target.with_name(f".{target.name}.partial")
-    for path in (result.folder / name for name in (*layout.EVIDENCE, layout.CURVES)):
+    for path in (
+        result.folder / name for name in (*layout.EVIDENCE, layout.RANKING, layout.CURVES)
+    ):
         if path.exists():
             files.write(partial / path.name, path.read_bytes())
     partial.rename(target)

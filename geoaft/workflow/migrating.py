@@ -7,7 +7,6 @@ from geoaft.errors import InputError, under
 from geoaft.gates.audit import audit
 from geoaft.gates.results import read_results, write_verdicts
 from geoaft.gates.tables import STORED_VERDICT
-from geoaft.store.parquet import FORMAT
 from geoaft.workflow.auditing import named_or_all
 
 
@@ -15,7 +14,7 @@ def migrate_all(folders: Sequence[Path]) -> Iterator[tuple[Path, int]]:
     """Each folder that was of an older format, and how many of its verdicts today's tests move."""
     for folder in named_or_all(folders):
         results = read_results(folder)
-        if all(written.format == FORMAT for written in results.written.values()):
+        if results.is_current:
             continue
         for finding in (each for each in audit(results) if each.problems):
             with under(file=folder):

@@ -9,10 +9,10 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from geoaft.errors import InputError
+from geoaft.errors import InputError, under
 from geoaft.gates.comparison import reach_of
-from geoaft.gates.power import Power, gate_power
-from geoaft.gates.statistics import Scores
+from geoaft.gates.pooling import Noise, Part
+from geoaft.gates.power import Power, Prospect
 from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
@@ -86,41 +86,51 @@ def rates_around(low: float, high: float, count: int) -> list[float]:
 def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKey, GateForecast]:
     """Power at the strictest level that Holm could ask of a gate."""
     forecasts, gates = {}, plan.gates()
-    for (name, regime), gate in gates.items():
-        planned, differences = plan.regimes[regime], _advantages(plan, piloted, regime, gate)
-        if gate.reference:
-            others = _advantages(plan, piloted, gate.reference, gate)
-            if others.shape != differences.shape:
-                raise InputError(
-                    f"{regime!r} and {gate.reference!r} are validated on different examples, "
-                    "so a pilot cannot pair them",
-                    "gates",
-                    name,
-                )
-            differences = differences - others
-        examples = planned.setting.data.test_examples if planned.design == "crossed" else None
+    for (name, place), gate in gates.items():
+        with under("gates", name):
+            found = [_test_sets(plan, piloted, place, gate, each) for each in gate.comparators]
+        noises = [Noise.of(parts, sizes) for parts, sizes in found]
         power = None
-        if examples or len(plan.protocol.seeds.search) > 1:
-            level = plan.protocol.statistics.alpha / len(gates)
-            scores = (
-                np.array(piloted[pair].scores[str(gate.metric)]) for pair in gate.pairs(regime)
-            )
-            reach = reach_of(planned.metrics[str(gate.metric)], *scores)
-            reach = reach and reach * len(gate.regimes(regime))
-            power = gate_power(
-                gate, [*differences], len(plan.protocol.seeds.final), examples, level, reach
-            )
-        forecasts[name, regime] = GateForecast(min(float(d.mean()) for d in differences), power)
+        if len(plan.protocol.seeds.search) > 1 or all(found[0][1]):
+            prospect = Prospect(gate, noises, plan.protocol.statistics.alpha / len(gates))
+            power = prospect.power(len(plan.protocol.seeds.final))
+        forecasts[name, place] = GateForecast(min(noise.mean for noise in noises), power)
     return forecasts
 
 
-def _advantages(
-    plan: Plan, piloted: dict[tuple[str, str], Piloted], regime: str, gate: Gate
-) -> Scores:
-    """(comparators, seeds), with examples last in a crossed design."""
-    planned, metric = plan.regimes[regime], str(gate.metric)
-    sides = [piloted[regime, side].scores[metric] for side in (gate.method, *gate.comparators)]
-    scores: Scores = planned.metrics[metric].sign * np.array(sides)
+def _test_sets(
+    plan: Plan, piloted: dict[tuple[str, str], Piloted], place: str, gate: Gate, comparator: str
+) -> tuple[list[Part], list[int | None]]:
+    """The differences on validation that stand for each test set, and that set's size."""
+    groups: dict[str | None, dict[str, Part]] = {}
+    for regime in gate.regimes(place):
+        digest = plan.regimes[regime].setting.data.test_digest
+        key = (digest or regime) if gate.pooled else None
+        groups.setdefault(key, {})[regime] = _advantage(plan, piloted, regime, gate, comparator)
+    parts, sizes = [], []
+    for group in groups.values():
+        (first, ours), *others = group.items()
+        for other, theirs in others:
+            if theirs.scores.shape != ours.scores.shape:
+                raise InputError(
+                    f"{first!r} and {other!r} are validated on different examples, "
+                    "so a pilot cannot pair them"
+                )
+            if gate.reference:
+                reach = ours.reach and theirs.reach and ours.reach + theirs.reach
+                group = {first: Part(ours.scores - theirs.scores, reach)}
+        parts.append(Part.averaged([*group.values()]))
+        size = plan.regimes[first].setting.data.test_examples or ours.scores.shape[-1]
+        sizes.append(size if ours.scores.ndim == 2 else None)
+    return parts, sizes
+
+
+def _advantage(
+    plan: Plan, piloted: dict[tuple[str, str], Piloted], regime: str, gate: Gate, comparator: str
+) -> Part:
+    planned, name = plan.regimes[regime], plan.metric_of(gate, regime)
+    ours, theirs = (np.array(piloted[regime, s].scores[name]) for s in (gate.method, comparator))
+    scores = planned.metrics[name].sign * (ours - theirs)
     if planned.design == "redrawn":
-        scores = scores.reshape(*scores.shape[:2], -1).mean(2)
-    return scores[:1] - scores[1:]
+        scores = scores.reshape(len(scores), -1).mean(1)
+    return Part(scores, reach_of(planned.metrics[name], ours, theirs))

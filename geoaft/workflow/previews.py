@@ -69,9 +69,9 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
 def _show_claims(plan: Plan) -> None:
     rows: list[tuple[object, ...]] = []
     for (name, regime), gate in plan.gates().items():
-        margin = numbers.margin(gate.margin, plan.regimes[regime].metrics[str(gate.metric)])
+        margin = numbers.margin(gate.margin, plan.scale_of(gate, regime))
         against = ", ".join(gate.comparators)
-        rows.append((name, gate.kind, regime, gate.method, against, gate.metric, margin))
+        rows.append((name, gate.kind, regime, gate.method, against, gate.measure, margin))
     if rule := plan.protocol.map:
         regimes = defaultdict(list)
         for name, regime_plan in plan.regimes.items():
@@ -153,7 +153,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     forecasts = []
     for (name, regime), found in forecast(plan, piloted).items():
         gate = plan.protocol.gates[name]
-        metric = plan.regimes[regime].metrics[str(gate.metric)]
+        metric = plan.scale_of(gate, regime)
         power, needed = "needs 2 search seeds", numbers.ABSENT
         if found.power:
             power = f"{found.power.at_registered_seeds:.0%}"

@@ -93,7 +93,9 @@ def _gaps(
     plan, store = results.lock.current, results.store
     cell, planned = plan.cell(regime, method), plan.regimes[regime]
     gated = {
-        str(gate.metric) for (_, name), gate in plan.gates().items() if regime in gate.regimes(name)
+        plan.metric_of(gate, regime)
+        for (_, name), gate in plan.gates().items()
+        if regime in gate.regimes(name)
     }
     stored = {}
     for name in planned.metrics if tolerance is None else {planned.main_metric, *gated}:

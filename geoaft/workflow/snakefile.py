@@ -124,7 +124,10 @@ class Run:
             for study in self.studies.values()
             for path in (
                 *study.records(),
-                *(study.folder / name for name in (*layout.EVIDENCE, layout.CURVES)),
+                *(
+                    study.folder / name
+                    for name in (*layout.EVIDENCE, layout.RANKING, layout.CURVES)
+                ),
             )
         ] + [self.contents_of_report()]
 

@@ -277,7 +277,7 @@ def test_a_study_with_no_claims_is_published(project):
 def test_publish_copies_sound_results_and_refuses_others(finished):
     (published,) = publish([])
     assert sorted(path.name for path in published.iterdir()) == sorted(
-        (*layout.EVIDENCE, layout.CURVES)
+        (*layout.EVIDENCE, layout.RANKING, layout.CURVES)
     )
     kept = (published / layout.METRICS).read_bytes()
     edit_in_place(finished.folder / layout.METRICS, nudge)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.simulated import gates, scenarios
 from geoaft.errors import InputError
 from geoaft.gates.audit import audit
 from geoaft.gates.results import read_results
@@ -67,3 +68,8 @@ def test_seeds_that_support_no_test_are_refused(tmp_path, seeds, examples, messa
     check(1 if examples else 5)
     with pytest.raises(InputError, match=message):
         check(seeds)
+
+
+@pytest.mark.parametrize("scenario", scenarios.ONE_SEED, ids=lambda s: s.noise)
+def test_one_seed_on_its_margin_errs_at_most_alpha(scenario):
+    assert max(gates.gate_errors(scenario, "non_inferiority", 400)) <= gates.ceiling(400)

@@ -6,10 +6,11 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.weightstats import ttost_paired
 
-from benchmarks import error_rates
+from benchmarks.simulated import gates, scenarios
 from geoaft.gates.decisions import Claim, decide, holm
 from geoaft.gates.map_rule import read_row, row_verdict
-from geoaft.gates.power import gate_power
+from geoaft.gates.pooling import Noise, Part
+from geoaft.gates.power import Prospect
 from geoaft.gates.statistics import Components, Difference, crossed, failure_bound, paired, redrawn
 from geoaft.protocol.schema import Gate
 
@@ -35,7 +36,12 @@ def around(mean, sd=0.001, seeds=20):
 
 
 def verdict(kind, margin, *differences):
-    return error_rates.verdicts([Claim(kind, margin, differences)])[0]
+    return gates.verdicts([Claim(kind, margin, differences)])[0]
+
+
+def gate_power(gate, pilots, seeds, examples, level, reach=None):
+    noises = [Noise.of([Part(each, reach)], [examples]) for each in pilots]
+    return Prospect(gate, noises, level).power(seeds)
 
 
 def test_the_sleep_data_give_the_published_t_test_and_a_tie_counts_against_the_claim():
@@ -144,7 +150,7 @@ def test_a_rows_intervals_are_bonferronis_and_the_sign_test_can_only_widen_them(
     assert (few.verdict, few.lower) == ("inconclusive", None)
 
 
-@pytest.mark.parametrize("scenario", error_rates.ROWS, ids=lambda s: s.noise)
+@pytest.mark.parametrize("scenario", scenarios.ROWS, ids=lambda s: s.noise)
 def test_an_interval_holds_just_the_boundaries_that_no_test_rejects(scenario):
     rng = np.random.default_rng(0)
     for _ in range(30):
@@ -189,44 +195,44 @@ def test_zero_variance_gives_no_nan(shape, value):
     assert verdict("superiority", 0.1, difference) == expected
 
 
-@pytest.mark.parametrize("kind", error_rates.BOUNDARY)
+@pytest.mark.parametrize("kind", scenarios.BOUNDARY)
 @pytest.mark.parametrize(
     "scenario",
-    [s for s in error_rates.SCENARIOS if not s.about_the_mean],
+    [s for s in scenarios.SCENARIOS if not s.about_the_mean],
     ids=lambda s: f"{s.noise}-{s.seeds}",
 )
 def test_a_gate_on_its_margin_errs_at_most_alpha(scenario, kind):
-    assert max(error_rates.gate_errors(scenario, kind, 1000)) <= error_rates.ceiling(1000)
+    assert max(gates.gate_errors(scenario, kind, 1000)) <= gates.ceiling(1000)
 
 
-@pytest.mark.parametrize("scenario", error_rates.CONTRASTS, ids=lambda s: f"{s.noise}-{s.seeds}")
+@pytest.mark.parametrize("scenario", scenarios.CONTRASTS, ids=lambda s: f"{s.noise}-{s.seeds}")
 def test_a_contrast_of_regimes_on_its_margin_errs_at_most_alpha(scenario):
-    assert max(error_rates.contrast_errors(scenario, 1000)) <= error_rates.ceiling(1000)
+    assert max(gates.contrast_errors(scenario, 1000)) <= gates.ceiling(1000)
 
 
 def test_a_whole_study_errs_at_most_alpha():
-    assert max(error_rates.study_errors(1000)) <= error_rates.ceiling(1000)
+    assert max(gates.study_errors(1000)) <= gates.ceiling(1000)
 
 
-@pytest.mark.parametrize("scenario", error_rates.ROWS, ids=lambda s: s.noise)
+@pytest.mark.parametrize("scenario", scenarios.ROWS, ids=lambda s: s.noise)
 def test_a_row_of_the_map_errs_at_most_alpha(scenario):
-    assert error_rates.row_errors(scenario, 500) <= error_rates.ceiling(500)
+    assert gates.row_errors(scenario, 500) <= gates.ceiling(500)
 
 
 def test_adding_seeds_until_a_gate_passes_errs_only_in_the_exploratory_verdict():
-    standing, exploratory = error_rates.added_seeds_errors(500)
-    assert standing <= error_rates.ceiling(500) < exploratory
+    standing, exploratory = gates.added_seeds_errors(500)
+    assert standing <= gates.ceiling(500) < exploratory
 
 
 def test_the_simulation_would_catch_a_test_that_ignores_shared_examples(monkeypatch):
-    monkeypatch.setattr(error_rates, "paired", lambda differences, _: redrawn(differences.mean(1)))
-    (scenario,) = (s for s in error_rates.SCENARIOS if s.noise == "only examples vary")
-    assert min(error_rates.gate_errors(scenario, "superiority", 300)) > 0.15
+    monkeypatch.setattr(gates, "paired", lambda differences, _: redrawn(differences.mean(1)))
+    (scenario,) = (s for s in scenarios.SCENARIOS if s.noise == "only examples vary")
+    assert min(gates.gate_errors(scenario, "superiority", 300)) > 0.15
 
 
 @pytest.mark.parametrize(
     ("draw", "examples"),
-    [(error_rates.normal, None), (error_rates.effects(0.006, 0.02, 0.05), 200)],
+    [(scenarios.normal, None), (scenarios.effects(0.006, 0.02, 0.05), 200)],
     ids=["redrawn", "crossed"],
 )
 def test_a_pilots_power_is_near_the_simulated_rate_and_not_above_it(draw, examples):

@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from benchmarks import error_rates
+from benchmarks.simulated.gates import ceiling
+from benchmarks.simulated.metrics import AGGREGATED, aggregated_errors, draw, pseudo_values
 from geoaft.metrics.jackknife import MOST_GROUPS, Truth
 
 REFERENCES = {
@@ -71,6 +72,15 @@ def test_many_examples_are_left_out_in_groups_with_nearly_the_same_standard_erro
     assert stats.sem(found) == pytest.approx((1 - 0.5) / 4000**0.5, rel=0.1)
 
 
-@pytest.mark.parametrize("name", error_rates.AGGREGATED)
+@pytest.mark.parametrize("name", AGGREGATED)
+def test_the_simulations_closed_form_gives_the_jackknifes_pseudo_values(name):
+    targets, sides = draw(np.random.default_rng(0), name)
+    truth = Truth(1.0 * targets, np.arange(len(targets)))
+    for predictions in sides[0]:
+        found = pseudo_values(name, predictions, targets)
+        assert found == pytest.approx(truth.pseudo_values(name, 1.0 * predictions))
+
+
+@pytest.mark.parametrize("name", AGGREGATED)
 def test_a_gate_on_such_a_metric_errs_at_most_alpha(name):
-    assert max(error_rates.aggregated_errors(name, 200, examples=100)) <= error_rates.ceiling(200)
+    assert max(aggregated_errors(name, 200)[0]) <= ceiling(200)

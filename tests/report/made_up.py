@@ -77,7 +77,7 @@ def _regimes(stem, entry, methods):
             "metrics": {
                 name: {"per_example": per_example, "higher_is_better": good, "fraction": good}
                 for name in metrics
-                for good in ["loss" not in name]
+                for good in ["loss" not in name and name != "mse"]
             },
             "parameters": {
                 name: [300 * 2 ** (place % 7)] * len(_RATES)

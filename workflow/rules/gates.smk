@@ -5,6 +5,7 @@ rule gates:
     output:
         "results/{study}/gates.parquet",
         "results/{study}/map.parquet",
+        "results/{study}/ranking.parquet",
     log:
         "results/{study}/logs/gates.log",
     threads: 1

@@ -13,6 +13,7 @@ FIGURES: dict[str, Callable[..., Canvas]] = {
     "winners": idea.winners,
     "residual": idea.residual,
     "gates": forest.gates,
+    "pooled": forest.pooled,
     "seeds": scores.seeds,
     "teachers": scores.teachers,
     "sweeps": sweeps.draw,

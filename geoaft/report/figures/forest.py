@@ -11,10 +11,12 @@ from geoaft.measures import Metric
 from geoaft.report import numbers
 from geoaft.report.figures.canvas import BAND, FAINT, INK, WIDTH, Canvas, width_of
 from geoaft.report.growth import GROWS, SHRINKS, Growth
+from geoaft.report.pooled import Lead
 from geoaft.report.summaries import Row, Study
 
 _ROW, _AXIS, _RIGHT = 12.5, 40, 118
 _GOOD, _BAD, _OPEN = ("#0072b2", "o"), ("#c25100", "X"), (FAINT, "o")
+_SUMMARY = (INK, "D")
 _LOOKS = {"passed": _GOOD, GROWS: _GOOD, "failed": _BAD, SHRINKS: _BAD}
 
 
@@ -26,6 +28,11 @@ class Bar(NamedTuple):
     row: Row
     metric: Metric
     claim: tuple[float, float | None] | None = None
+    is_summary: bool = False
+
+    @property
+    def look(self) -> tuple[str, str]:
+        return _SUMMARY if self.is_summary else _LOOKS.get(self.outcome, _OPEN)
 
 
 def gates(study: Study) -> Canvas:
@@ -56,6 +63,16 @@ def growths(found: Sequence[Growth]) -> Canvas:
     return _forest(("Axis", "Comparator"), "Reading", groups)
 
 
+def pooled(leads: Sequence[Lead]) -> Canvas:
+    groups: dict[str, list[Bar]] = {}
+    for before, each in zip([None, *leads], leads, strict=False):
+        first = not before or (before.gate, before.comparator) != (each.gate, each.comparator)
+        labels = (each.gate * first, each.comparator * first, each.where)
+        bar = Bar(labels, "", first, each, each.metric, is_summary=each.is_summary)
+        groups.setdefault(f"Lead ({each.units})", []).append(bar)
+    return _forest(("Gate", "Comparator", "Regime"), "", groups)
+
+
 def _forest(columns: tuple[str, ...], outcome: str, groups: dict[str, list[Bar]]) -> Canvas:
     bars = [bar for group in groups.values() for bar in group]
     texts = zip(columns, *(bar.labels for bar in bars), strict=True)
@@ -79,8 +96,7 @@ def _forest(columns: tuple[str, ...], outcome: str, groups: dict[str, list[Bar]]
                 canvas.text(x, y - _ROW / 2, text, room - 5, 7)
             estimate = numbers.score(bar.row.estimate, bar.metric, signed=True)
             canvas.text(right + 48, y - _ROW / 2, estimate, size=7, ha="right", c=FAINT)
-            colour = _LOOKS.get(bar.outcome, _OPEN)[0]
-            canvas.text(right + 56, y - _ROW / 2, bar.outcome * bar.first, size=7.5, c=colour)
+            canvas.text(right + 56, y - _ROW / 2, bar.outcome * bar.first, size=7.5, c=bar.look[0])
         y += _AXIS
     return canvas
 
@@ -98,8 +114,8 @@ def _draw(panel: Axes, bars: list[Bar]) -> None:
         panel.plot(*_strokes(rows, claims[:, 0], stops), c=BAND, lw=_ROW - 2, solid_capstyle="butt")
         panel.plot(claims.ravel(), rows.repeat(2), "|", c=FAINT, ms=_ROW - 2, mew=0.7)
     panel.axvline(0, color=INK, linewidth=0.5)
-    for look in (_GOOD, _BAD, _OPEN):
-        chosen = np.array([_LOOKS.get(bar.outcome, _OPEN) is look for bar in bars])
+    for look in (_GOOD, _BAD, _OPEN, _SUMMARY):
+        chosen = np.array([bar.look is look for bar in bars])
         (colour, marker), (estimate, lower, upper) = look, values[chosen].T
         panel.plot(*_strokes(rows[chosen], lower, upper), color=colour, linewidth=1.2)
         face = "white" if look is _OPEN else colour

@@ -1,0 +1,1 @@
+"""Studies whose truth is known, for `benchmarks.error_rates` and the tests."""
