@@ -22,6 +22,7 @@ def accuracies(rng, seeds, mean, examples=300):
 
 RANKINGS = [
     *(Scenario("crossed", "seeds and examples vary", n, independent(VARYING)) for n in (3, 5)),
+    Scenario("crossed", "mostly seeds vary", 5, independent(effects(0.018, 0.05, 0.05))),
     Scenario("crossed", "only seeds vary", 5, independent(effects(0.01, 0, 0.05))),
     Scenario("crossed", "accuracy", 5, accuracies, 1),
     Scenario("one seed", "accuracy", 1, accuracies, 1),

@@ -85,6 +85,7 @@ class Noise:
     """The variance of a seed's effect on the mean."""
     sets: tuple[SharedExamples, ...]
     """Empty where each seed has only one difference."""
+    by_seed: Scores
 
     @classmethod
     def of(cls, parts: Sequence[Part], sizes: Sequence[int | None] = ()) -> "Noise":
@@ -98,7 +99,7 @@ class Noise:
                 sets.append((found, size or examples))
         overlap = sum(s.weight**2 * s.components.residual / s.examples for s, _ in sets)
         seed = max(0.0, float(means.var(ddof=1)) - overlap) if len(means) > 1 else 0.0
-        return cls(float(means.mean()), seed, tuple(replace(s, examples=n) for s, n in sets))
+        return cls(float(means.mean()), seed, tuple(replace(s, examples=n) for s, n in sets), means)
 
     def at(self, seeds: int, growth: float = 1) -> Difference:
         """The t test of a study with these seeds, and `growth` times the examples."""

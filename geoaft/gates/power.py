@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan, sqrt
+from math import isnan
 
 import numpy as np
 from scipy import special
 
 from geoaft.gates.decisions import boundaries
 from geoaft.gates.pooling import Noise
+from geoaft.gates.statistics import Scores
 from geoaft.protocol.feasibility import MIN_SEEDS
 from geoaft.protocol.schema import MAX_SEEDS, Gate
 
 WANTED_POWER = 0.8
+_NORMAL_SEEDS = 4
+"""The normal curve's share of winning seeds counts as this many, beside those that were seen."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Power:
 
 @dataclass(frozen=True)
 class Prospect:
-    """A gate in a study that is yet to run, under normal differences."""
+    """A gate in a study that is yet to run."""
 
     gate: Gate
     noises: Sequence[Noise]
@@ -50,7 +53,8 @@ class Prospect:
 
     def power(self, seeds: int) -> Power:
         least = MIN_SEEDS["crossed" if self.noises[0].sets else "redrawn"]
-        enough = (n for n in range(least, MAX_SEEDS + 1) if self.passes(n) >= WANTED_POWER)
+        counts = [1] if seeds == 1 else range(least, MAX_SEEDS + 1)  # more would be another claim
+        enough = (n for n in counts if self.passes(n) >= WANTED_POWER)
         return Power(self.passes(seeds), next(enough, None))
 
 
@@ -66,6 +70,15 @@ def _misses(
         misses = float(shift < critical)
     if noise.sets:
         return misses
-    win = special.ndtr(clearance / sqrt(noise.seed)) if noise.seed else float(clearance > 0)
+    win = _share_that_win(side * (noise.by_seed - boundary))
     too_few_wins = int((special.bdtrc(np.arange(seeds), seeds, 0.5) > level).sum())
     return misses + float(special.bdtr(too_few_wins, seeds, win))
+
+
+def _share_that_win(clearances: Scores) -> float:
+    """For the sign test. Where a few runs decide the mean, the normal curve alone misleads."""
+    mean, sd, seeds = clearances.mean(), clearances.std(ddof=1), len(clearances)
+    normal = float(special.ndtr(mean / sd) if sd else mean > 0)
+    if seeds <= _NORMAL_SEEDS:
+        return normal
+    return (int((clearances > 0).sum()) + _NORMAL_SEEDS * normal) / (seeds + _NORMAL_SEEDS)

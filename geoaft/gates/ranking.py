@@ -47,11 +47,17 @@ def mean_interval(scores: Scores, metric: Metric, alpha: float) -> tuple[float, 
 
 
 def _estimate(scores: Scores, reach: float | None = None) -> Difference:
-    """Two to four seeds are too few for Satterthwaite's freedom, so they get only their own."""
-    found = paired(scores, reach)
-    if 1 < len(scores) < MIN_SEEDS["crossed"]:
-        return replace(found, degrees_of_freedom=min(found.degrees_of_freedom, len(scores) - 1))
-    return found
+    """With fewer degrees of freedom than Satterthwaite's, which err at levels as small as these.
+
+    They are at most seeds − 1 over the seeds' share of the variance. Two to four seeds cannot
+    show that share, so it counts as all.
+    """
+    found, seeds = paired(scores, reach), len(scores)
+    if scores.ndim == 1 or seeds == 1 or found.standard_error < 1e-12:
+        return found
+    share = float(scores.mean(1).var(ddof=1)) / seeds / found.standard_error**2
+    most = (seeds - 1) / (max(share, 1e-12) if seeds >= MIN_SEEDS["crossed"] else 1)
+    return replace(found, degrees_of_freedom=min(found.degrees_of_freedom, most))
 
 
 def ranking(plan: Plan, store: Store) -> Iterator[Row]:

@@ -53,3 +53,9 @@ def test_only_inconclusive_gates_get_it_and_a_lead_on_the_margin_is_out_of_reach
 @pytest.mark.parametrize("scenario", ADVISED[2:], ids=lambda s: f"{s.noise}-{s.seeds}")
 def test_a_study_of_the_advised_size_usually_decides(scenario):
     assert 0.62 < delivered(scenario, 60)[0] < 0.98
+
+
+def test_no_seeds_are_promised_for_a_lead_that_rests_on_a_few_runs():
+    scores = MARGIN + np.repeat([-0.01, 0.3], [14, 6])
+    found = advise(Prospect(GATE, [Noise.of([Part(scores)])], 0.05), 20, None)
+    assert (found.limited_by, found.seeds_needed) == ("seeds", None)

@@ -16,6 +16,8 @@ from geoaft.gates.statistics import paired
 from geoaft.protocol.feasibility import check_claims
 from geoaft.protocol.lock import read_lock
 from geoaft.protocol.resolve import resolve
+from geoaft.report.figures.canvas import Canvas
+from geoaft.report.figures.catalogue import FIGURES
 from geoaft.report.page import write_report
 from geoaft.training.pilot import Piloted
 from geoaft.workflow.piloting import forecast
@@ -78,7 +80,7 @@ def test_agreeing_on_every_example_of_every_data_set_leaves_some_doubt():
         assert found.interval(0.05)[1] > 0.02
 
 
-def test_regimes_weigh_equally_and_the_audit_and_exports_follow(tmp_path):
+def test_regimes_weigh_equally_and_the_audit_and_exports_follow(tmp_path, monkeypatch):
     folder = tmp_path / "results/study"
     gates = {"all": ALL, "shared": gate(regime=list(LEADS)[:2]), "one": gate(regime=NASTY)}
     make(folder, mean, REGIMES, gates=gates)
@@ -93,7 +95,10 @@ def test_regimes_weigh_equally_and_the_audit_and_exports_follow(tmp_path):
     assert rows.loc["all", "other_data_lower"] < 0 < rows.loc["all", "lower"]
     assert rows["p_adjusted"].min() == pytest.approx(3 * rows["p_value"].min(), abs=0)
     assert not any(finding.problems for finding in audit(results))
-    write_report(tmp_path)
+    with monkeypatch.context() as patch:  # the other figures take most of a report's time
+        blank = dict.fromkeys(FIGURES.keys() - {"pooled"}, lambda *_: Canvas(10))
+        patch.setattr("geoaft.report.figures.catalogue.FIGURES", FIGURES | blank)
+        write_report(tmp_path)
     assert "<script>" not in (tmp_path / "reports/index.html").read_text()
     table = (tmp_path / "reports/tables/study/pooled.csv").read_text()
     assert "'=cmd|" in table and "Mean over these,points,4," in table
