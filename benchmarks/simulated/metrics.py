@@ -4,7 +4,8 @@ import numpy as np
 
 from benchmarks.simulated.gates import shares
 from benchmarks.simulated.scenarios import ALPHA
-from geoaft.gates.statistics import paired
+from geoaft.gates.comparison import Comparison
+from geoaft.gates.pooling import Part
 from geoaft.metrics.aggregations import AGGREGATIONS
 
 AGGREGATED = ("spearman", "macro_f1", "mcc")
@@ -53,6 +54,8 @@ def aggregated_errors(metric, runs, seed=0):
     for _ in range(runs):
         targets, sides = draw(rng, metric)
         ours, theirs = np.array([[pseudo_values(metric, p, targets) for p in s] for s in sides])
-        found.append(paired(ours - theirs))
-    strict = np.mean([min(each.p_above(0), each.p_below(0)) <= STRICT for each in found]) / 2
-    return shares("superiority", found, margin=0), strict
+        lead = Comparison.of(Part(ours - theirs, is_jackknifed=True), [], False).difference
+        is_strict = min(lead.p_above(0), lead.p_below(0)) <= STRICT
+        found.append((*shares("superiority", [lead], margin=0), is_strict / 2))
+    *rates, strict = np.mean(found, 0)
+    return rates, strict

@@ -52,10 +52,12 @@ class Comparison:
     """Of a mean over regimes: the differences on each data set that is known to be another."""
 
     @classmethod
-    def of(cls, scores: Scores, faults: list[str], idle: bool, reach: float | None) -> "Comparison":
-        difference = paired(scores, reach) if is_testable(scores) else None
-        fault, parts = "; ".join(faults) or None, (Part(scores, reach),)
-        return cls(float(scores.mean()), difference, fault, idle, scores, reach, parts=parts)
+    def of(cls, part: Part, faults: list[str], idle: bool) -> "Comparison":
+        scores, reach, difference = part.scores, part.reach, None
+        if is_testable(scores):
+            difference = pooled([part]) if part.is_jackknifed else paired(scores, reach)
+        fault = "; ".join(faults) or None
+        return cls(float(scores.mean()), difference, fault, idle, scores, reach, parts=(part,))
 
     def interval(self, alpha: float) -> tuple[float | None, float | None]:
         return self.difference.interval(alpha) if self.difference else (None, None)
@@ -91,8 +93,9 @@ def compare(
     idle = base is not None and all(s.mean() - (sign * base).mean() <= margin for s in scores)
     reach = reach_of(plan.regimes[regime].metrics[metric], *(sign * each for each in scores))
     size = plan.regimes[regime].setting.data.test_examples or differences.shape[-1]
+    is_jackknifed = bool(plan.regimes[regime].metrics[metric].aggregation)
     return replace(
-        Comparison.of(differences, faults, idle, reach),
+        Comparison.of(Part(differences, reach, is_jackknifed), faults, idle),
         tested_over=tested_over(plan.regimes[regime].design, differences),
         examples=size if differences.ndim == 2 else None,
     )
@@ -131,7 +134,8 @@ def contrast(found: Mapping[str, Comparison]) -> Comparison:
         return Comparison(fault="; ".join(faults))
     idle = ours.nothing_learned and theirs.nothing_learned
     reach = ours.reach and theirs.reach and ours.reach + theirs.reach
-    both = Comparison.of(ours.scores - theirs.scores, faults, idle, reach)
+    is_jackknifed = any(part.is_jackknifed for part in ours.parts)
+    both = Comparison.of(Part(ours.scores - theirs.scores, reach, is_jackknifed), faults, idle)
     return replace(both, tested_over=ours.tested_over, examples=ours.examples)
 
 

@@ -26,6 +26,8 @@ class Part:
     scores: Scores
     reach: float | None = None
     """As in `crossed`."""
+    is_jackknifed: bool = False
+    """Whether these are pseudo-values, whose test is `Difference.cautious`."""
     regimes: int = 1
     """How many it stands for, which is its weight."""
 
@@ -35,7 +37,12 @@ class Part:
         regimes = sum(part.regimes for part in parts)
         scores = sum((part.regimes * part.scores for part in parts), 0 * parts[0].scores) / regimes
         is_bounded = all(part.reach for part in parts)
-        return cls(scores, parts[0].reach if is_bounded else None, regimes)
+        return cls(
+            scores,
+            parts[0].reach if is_bounded else None,
+            any(p.is_jackknifed for p in parts),
+            regimes,
+        )
 
 
 def by_seed(parts: Sequence[Part]) -> Scores:
@@ -86,6 +93,7 @@ class Noise:
     sets: tuple[SharedExamples, ...]
     """Empty where each seed has only one difference."""
     by_seed: Scores
+    is_cautious: bool
 
     @classmethod
     def of(cls, parts: Sequence[Part], sizes: Sequence[int | None] = ()) -> "Noise":
@@ -99,30 +107,35 @@ class Noise:
                 sets.append((found, size or examples))
         overlap = sum(s.weight**2 * s.components.residual / s.examples for s, _ in sets)
         seed = max(0.0, float(means.var(ddof=1)) - overlap) if len(means) > 1 else 0.0
-        return cls(float(means.mean()), seed, tuple(replace(s, examples=n) for s, n in sets), means)
+        resized = tuple(replace(each, examples=size) for each, size in sets)
+        return cls(float(means.mean()), seed, resized, means, any(p.is_jackknifed for p in parts))
 
     def at(self, seeds: int, growth: float = 1) -> Difference:
         """The t test of a study with these seeds, and `growth` times the examples."""
         sets = [(each, round(each.examples * growth)) for each in self.sets]
         scaled = [(each.components.scaled(each.weight), size) for each, size in sets]
         error, freedom = crossed_error(self.seed, scaled, seeds)
+        found = Difference(self.mean, error, freedom)
+        if self.is_cautious:
+            overlap = sum(each.residual / size for each, size in scaled)
+            found = found.cautious(seeds, (self.seed + overlap) / seeds)
         bounded = tuple(
             (s.weight, s.components.error(seeds, size)[0], replace(s.contested, examples=size))
             for s, size in sets
             if s.contested
         )
         if not bounded:
-            return Difference(self.mean, error, freedom)
+            return found
         if error < 1e-12:  # then all the variance is that of examples not yet drawn
-            freedom = min(size for _, size in sets) - 1
+            found = replace(found, degrees_of_freedom=min(size for _, size in sets) - 1)
         reach = max(each.reach for *_, each in bounded)
         if sum(weight for weight, *_ in bounded) < 1 - 1e-9:  # the rest may lie anywhere
             reach += abs(self.mean) + 1000 * error
-        return Difference(self.mean, error, freedom, None, ContestedSets(bounded, self.mean, reach))
+        return replace(found, contested=ContestedSets(bounded, self.mean, reach))
 
 
 def pooled(parts: Sequence[Part]) -> Difference:
-    """The mean over regimes, with equal weights. Of one part, this is `paired`."""
+    """The mean over regimes, with equal weights. Of one part of a mean, this is `paired`."""
     if all(part.scores.ndim == 1 for part in parts):
         return paired(by_seed(parts))
     found = Noise.of(parts).at(len(parts[0].scores))

@@ -1,7 +1,6 @@
 """Each method's mean and interval in a regime, and the methods that could be the best."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import permutations
 from math import sqrt
 
@@ -47,17 +46,13 @@ def mean_interval(scores: Scores, metric: Metric, alpha: float) -> tuple[float, 
 
 
 def _estimate(scores: Scores, reach: float | None = None) -> Difference:
-    """With fewer degrees of freedom than Satterthwaite's, which err at levels as small as these.
-
-    They are at most seeds − 1 over the seeds' share of the variance. Two to four seeds cannot
-    show that share, so it counts as all.
-    """
+    """Cautious, as levels this small need. With 2 to 4 seeds, all the noise counts as theirs."""
     found, seeds = paired(scores, reach), len(scores)
-    if scores.ndim == 1 or seeds == 1 or found.standard_error < 1e-12:
+    if scores.ndim == 1 or seeds == 1:
         return found
-    share = float(scores.mean(1).var(ddof=1)) / seeds / found.standard_error**2
-    most = (seeds - 1) / (max(share, 1e-12) if seeds >= MIN_SEEDS["crossed"] else 1)
-    return replace(found, degrees_of_freedom=min(found.degrees_of_freedom, most))
+    if seeds < MIN_SEEDS["crossed"]:
+        return found.cautious(seeds, found.standard_error**2)
+    return found.cautious(seeds, float(scores.mean(1).var(ddof=1)) / seeds)
 
 
 def ranking(plan: Plan, store: Store) -> Iterator[Row]:

@@ -104,6 +104,17 @@ class Difference:
             return -inf, inf
         return min(lower, float(ordered[rank - 1])), max(upper, float(ordered[-rank]))
 
+    def cautious(self, seeds: int, from_seeds: float) -> "Difference":
+        """With at most seeds − 1 degrees of freedom, over the seeds' share of the variance.
+
+        Satterthwaite's formula squares that share. Where a few seeds make most of the noise and
+        happen to agree, it then gives too many.
+        """
+        if seeds == 1 or from_seeds < 1e-24:
+            return self
+        most = (seeds - 1) * self.standard_error**2 / from_seeds
+        return replace(self, degrees_of_freedom=min(self.degrees_of_freedom, most))
+
     def error_at(self, boundary: float) -> float:
         """The standard error, if the truth were on the boundary."""
         error = self.standard_error

@@ -118,7 +118,7 @@ def _test_sets(
                 )
             if gate.reference:
                 reach = ours.reach and theirs.reach and ours.reach + theirs.reach
-                group = {first: Part(ours.scores - theirs.scores, reach)}
+                group = {first: replace(ours, scores=ours.scores - theirs.scores, reach=reach)}
         parts.append(Part.averaged([*group.values()]))
         size = plan.regimes[first].setting.data.test_examples or ours.scores.shape[-1]
         sizes.append(size if ours.scores.ndim == 2 else None)
@@ -133,4 +133,5 @@ def _advantage(
     scores = planned.metrics[name].sign * (ours - theirs)
     if planned.design == "redrawn":
         scores = scores.reshape(len(scores), -1).mean(1)
-    return Part(scores, reach_of(planned.metrics[name], ours, theirs))
+    metric = planned.metrics[name]
+    return Part(scores, reach_of(metric, ours, theirs), bool(metric.aggregation))

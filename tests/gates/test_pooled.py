@@ -55,6 +55,13 @@ def test_with_one_seed_two_test_sets_give_welchs_test():
     assert pooled([Part(first), Part(second)]).interval(0.05) == pytest.approx(np.divide(welch, 2))
 
 
+def test_pseudo_values_get_the_seeds_freedom_over_their_share_of_the_variance():
+    by_seed, by_example = np.arange(5.0)[:, None], np.tile([-2.0, 2], 5)  # 1/2 and 4/9 of variance
+    scores, share = by_seed + by_example, (1 / 2) / (1 / 2 + 4 / 9)
+    assert pooled([Part(scores, is_jackknifed=True)]).degrees_of_freedom == pytest.approx(4 / share)
+    assert pooled([Part(scores)]).degrees_of_freedom > 10
+
+
 def test_luck_that_a_seed_has_on_every_test_set_does_not_average_away():
     luck = np.random.default_rng(0).normal(size=6)
     parts = [Part(np.tile(luck[:, None], size)) for size in (10, 20, 30)]
