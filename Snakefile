@@ -1,5 +1,6 @@
 # preregistration → cells → metrics.parquet → gates → report. See docs/workflow.md.
 
+from geoaft.protocol.identity import OUTSIDE
 from geoaft.store import layout
 from geoaft.workflow import scheduling
 from geoaft.workflow.snakefile import JOB, PYTHON, READING, WARM_JOB, Run, code_files

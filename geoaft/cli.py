@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -45,11 +45,17 @@ Where = Annotated[Device, typer.Option(help="Where to train.", callback=_availab
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="The study folder to make.")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="The study folder to make.")],
+    template: Annotated[
+        Literal["synthetic", "text", "external", "imported"],
+        typer.Option(help="Generated data, a table of texts, your own script, or your results."),
+    ] = "synthetic",
+) -> None:
     """Make a study folder, with a small starter study."""
     from geoaft.workflow.installed import STARTER, make_study_folder
 
-    make_study_folder(folder)
+    make_study_folder(folder, template)
     enter = f"cd {quote(str(folder.absolute()))}"
     steps = (enter, f"geoaft freeze {STARTER}", "snakemake --cores all")
     print(f"Made {folder / STARTER}. To run it as it is:", *steps, sep="\n  ")
@@ -117,7 +123,10 @@ def audit(
     ] = 0,
     device: Where = "cpu",
     run_plugins: Annotated[
-        bool, typer.Option("--run-plugins", help="Let a replay execute the study's plug-ins.")
+        bool,
+        typer.Option(
+            "--run-plugins", help="Let a replay execute the study's plug-ins and commands."
+        ),
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:

@@ -49,3 +49,16 @@ class DataFacts(Options):
     """The columns of a user's table that are its features."""
     piloted: int = Field(default=0, exclude_if=lambda count: not count)
     """How many examples a pilot had scored. None of them is in test."""
+
+
+class Observed(Options):
+    """What only its scores can tell of a regime that GeoAFT does not train."""
+
+    seeds: tuple[int, ...]
+    test_examples: int | None
+    """None where a fit has only one score."""
+    test_digest: str | None
+    fractions: tuple[str, ...]
+    """The metrics whose scores are fractions."""
+    hashes: dict[str, str] = Field(default_factory=dict)
+    """Of the files that were imported."""

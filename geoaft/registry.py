@@ -73,6 +73,15 @@ REGISTRY = {
     },
 }
 
+OUTSIDE = {
+    "task": {
+        "external": "geoaft.protocol.outside:External",
+        "imported": "geoaft.protocol.outside:Imported",
+    },
+    "method": {"external": "geoaft.protocol.outside:ExternalMethod"},
+}
+"""Entries that only a study can name. They are options, and the user's own code does the work."""
+
 Component = tuple[str, str]
 """A table of the registry and a name in it, such as ("family", "lp")."""
 
@@ -93,10 +102,15 @@ def extend(entries: Mapping[Component, Any]) -> None:
 def locate(table: str, name: object) -> str:
     """The `module:attribute` of an entry."""
     own = {n: f"{e.__module__}:{e.__name__}" for (t, n), e in _added.items() if t == table}
-    known = REGISTRY[table] | own
+    known = REGISTRY[table] | OUTSIDE.get(table, {}) | own
     if not isinstance(name, str) or name not in known:
         raise InputError(unknown(table, name, known))
     return known[name]
+
+
+def is_outside(table: str, name: str) -> bool:
+    """A plug-in may have taken the name before GeoAFT did."""
+    return name in OUTSIDE[table] and (table, name) not in _added
 
 
 def load(table: str, name: object) -> Any:

@@ -19,8 +19,9 @@ from geoaft.report.page import write_report
 from geoaft.store.metrics import read_store, write_store
 from geoaft.store.record import PROBED_COSTS
 from geoaft.workflow import registering
+from geoaft.workflow.built_in_jobs import probe_cells
 from geoaft.workflow.collecting import collect
-from geoaft.workflow.running import probe_cells, train_job
+from geoaft.workflow.running import train_job
 from geoaft.workflow.studies import open_study
 
 TOY = {
@@ -142,7 +143,7 @@ class Project:
         for path in study.jobs:
             if not path.exists():
                 train_job(study, path)
-        if not study.cost_record.exists():
+        if not study.records()[-1].exists():
             probe_cells(study, study.cost_record)
         self.collect()
 

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoaft.gates import trust
 from geoaft.gates.decisions import gate_verdict
 from geoaft.gates.history import Stored
 from geoaft.gates.results import Results
 from geoaft.gates.tables import KEYS, STORED_VERDICT
 from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT
-from geoaft.protocol.plan import Plan
+from geoaft.protocol.plan import Plan, Regime
 from geoaft.protocol.schema import BASE
 from geoaft.store import layout
 from geoaft.store.metrics import SCHEMA, Selection, rows_sha256
-from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
+from geoaft.store.record import COMMAND_COSTS, COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
 
 _MOST_PROBLEMS = 5
 
@@ -45,7 +46,10 @@ class Finding:
 
 def audit(results: Results) -> list[Finding]:
     """Every check that needs only the folder. Reading it has already checked the lock's chain."""
-    return [Finding.of(results.folder, name, check(results)) for name, check in CHECKS.items()]
+    checks = [
+        each for each in CHECKS.items() if each[1] is not _copies or results.lock.current.outside()
+    ]
+    return [Finding.of(results.folder, name, check(results)) for name, check in checks]
 
 
 def _hashes(results: Stored) -> Iterator[str]:
@@ -54,6 +58,10 @@ def _hashes(results: Stored) -> Iterator[str]:
         yield "the store was made under another lock"
     if provenance.rows_sha256 != rows_sha256(results.store.rows):
         yield "the store's rows have changed since they were written"
+    for name, regime in current.regimes.items():
+        found = provenance.observed.get(name)
+        if found and regime.observed not in (None, found):
+            yield f"{name}: the store's seeds, examples or files are not those that were frozen"
 
 
 def _registered(plan: Plan) -> Iterator[tuple[tuple[Any, ...], int]]:
@@ -73,12 +81,19 @@ def _registered(plan: Plan) -> Iterator[tuple[tuple[Any, ...], int]]:
                 )
             if split == "test" and regime.predictions:
                 yield (name, method, *fit, split, PREDICTION), regime.predictions
-            for metric in (DIVERGED, STEPS):
+            for metric in (DIVERGED,) if regime.setting.runner else (DIVERGED, STEPS):
                 yield (name, method, *fit, "", metric), 0
-        for metric in (*COUNTED_COSTS, *PROBED_COSTS):
+        for metric in _costs(regime, method):
             yield (name, method, "cost", -1, -1, "", metric), 0
         for metric in (TARGET, UNIT) if method == BASE and regime.predictions else ():
             yield (name, method, "data", -1, -1, "test", metric), regime.predictions
+
+
+def _costs(regime: Regime, method: str) -> tuple[str, ...]:
+    if not regime.setting.runner:
+        return (*COUNTED_COSTS, *PROBED_COSTS)
+    declared = COUNTED_COSTS[:1] * any(regime.parameters[method])
+    return declared + COMMAND_COSTS * (regime.setting.runner == "external")
 
 
 def _rows(results: Stored) -> Iterator[str]:
@@ -136,7 +151,9 @@ def _selections(results: Stored) -> Iterator[str]:
             if (trials := list(used.get((regime, method, seed), [trial]))) != [trial]:
                 chosen = ", ".join(map(str, trials))
                 yield f"{cell}: trial {trial} was best on validation, not {chosen}, for seed {seed}"
-        if (costed := set(used.get((regime, method, -1), best.values()))) != set(best.values()):
+        costed, wanted = set(used.get((regime, method, -1), best.values())), set(best.values())
+        # A command's costs stand under the one trial that most seeds chose.
+        if not (costed <= wanted if plan.regimes[regime].setting.runner else costed == wanted):
             yield f"{cell}: its costs are of the trials {sorted(map(int, costed))}"
 
 
@@ -177,19 +194,26 @@ def _budgets(results: Stored) -> Iterator[str]:
     for name, method in plan.pairs():
         regime = plan.regimes[name]
         counts = dict(enumerate(regime.parameters[method]))
-        if len(counts) != plan.protocol.search.trials:
+        if not regime.setting.runner and len(counts) != plan.protocol.search.trials:
             yield f"{method} has {len(counts)} trials, not {plan.protocol.search.trials}"
         for trial, value in _trial_values(store.select(name, method, "cost", COUNTED_COSTS[0])):
             if value != counts.get(trial):
                 yield f"{method} in {name}: {value:,.0f} parameters, not {counts.get(trial)}"
         for phase in ("search", "final"):
             for trial, value in _trial_values(store.select(name, method, phase, STEPS)):
-                if value != (steps := regime.setting.options["steps"] if counts.get(trial) else 0):
+                steps = regime.setting.options.get("steps", 0) if counts.get(trial) else 0
+                if value != steps:
                     yield f"{method} in {name}: {value:,.0f} steps in the {phase}, not {steps:,}"
 
 
 def _trial_values(rows: Selection) -> list[tuple[int, float]]:
     return list(dict.fromkeys(zip(rows.trial.tolist(), rows.value.tolist(), strict=True)))
+
+
+def _copies(results: Results) -> Iterator[str]:
+    for regime, method, (one, other) in trust.copies(results):
+        if not results.lock.current.methods[method].allows_copies:
+            yield f"{method} in {regime}: seeds {one} and {other} are exact copies"
 
 
 def _earlier(results: Results) -> Iterator[str]:
@@ -246,6 +270,7 @@ def _same(a: Any, b: Any) -> bool:
 CHECKS: dict[str, Callable[[Results], Iterator[str]]] = {
     "hashes": _hashes,
     "cells, seeds and examples": _rows,
+    "seeds are not copies": _copies,
     "test split sealed": _sealed,
     "selections": _selections,
     "metrics from predictions": _aggregates,

@@ -40,13 +40,14 @@ def gather(plan: Plan, store: Store, regime: str, gate: Gate) -> Evidence:
     counts = {
         pair: store.cost(*pair, "trainable_parameters", max if pair[1] == gate.method else min)
         for pair in gate.pairs(regime)
+        if gate.max_parameter_ratio or not plan.regimes[pair[0]].setting.runner
     }
     known = {pair: count for pair, count in counts.items() if count is not None}
     if len(differences) < len(comparisons) or len(known) < len(counts):
         lack = "a parameter count is missing" if differences else "one score cannot be tested"
         return Evidence(comparisons, None, "incomplete", "; ".join(dict.fromkeys(faults)) or lack)
     for where, name in product(gate.regimes(regime), gate.comparators):
-        ours, theirs = known[where, gate.method], known[where, name]
+        ours, theirs = known.get((where, gate.method), 0), known.get((where, name), 0)
         if not gate.within_budget(ours, theirs):
             faults.append(
                 f"in {where}, "

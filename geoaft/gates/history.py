@@ -26,7 +26,8 @@ class Stored:
 
     @classmethod
     def read(cls, folder: Path) -> "Stored":
-        return cls(folder, read_lock(folder / layout.LOCK), read_store(folder / layout.METRICS))
+        lock, store = read_lock(folder / layout.LOCK), read_store(folder / layout.METRICS)
+        return cls(folder, lock.settled(store.provenance.observed), store)
 
     @cached_property
     def judged(self) -> Judged:

@@ -1,6 +1,6 @@
 """A cell: one method in one regime, with everything that its training depends on."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ class Setting(Options):
     """The regime's name before its sweep. It seeds the random streams."""
     data: DataFacts
     uses: tuple[Component, ...]
+    runner: Literal["external", "imported"] | None = Field(default=None, exclude_if=unused)
+    """What gives the scores, unless GeoAFT's own trainer does."""
 
     def chosen(self) -> dict[str, Any]:
         """The options, less the piloted rows, which follow from the data and the pilots."""
@@ -30,6 +32,8 @@ class Setting(Options):
     def changed_data(self, today: DataFacts) -> list[str]:
         """What is no longer as it was frozen. A lock with no digest vouches only for the rest."""
         then, now = self.data.hashes, today.hashes
+        if self.runner == "imported":  # results may arrive after the study is frozen
+            now = {name: digest for name, digest in now.items() if name in then}
         if names := [repr(name) for name in sorted(then | now) if then.get(name) != now.get(name)]:
             return names
         same = today.test_examples == self.data.test_examples and (
@@ -38,11 +42,16 @@ class Setting(Options):
         )
         return [] if same else ["the split into training, validation and test"]
 
+    def check_files(self, hashes: dict[str, str]) -> None:
+        """Of a user's command or results."""
+        self.check_data(self.data.model_copy(update={"hashes": hashes}))
+
     def check_data(self, today: DataFacts) -> None:
         if changed := self.changed_data(today):
             raise InputError(
-                f"its data has changed since it was frozen ({', '.join(changed)}); "
-                "restore the data, or run `geoaft amend`",
+                f"its {'files have' if self.runner else 'data has'} changed since it was frozen "
+                f"({', '.join(changed)}); restore {'them' if self.runner else 'the data'}, "
+                "or run `geoaft amend`",
                 "regimes",
                 self.stem,
             )
@@ -56,6 +65,10 @@ class Grid(Options):
     """The kind that it stands for in a report, if that is another: PEFT's LoRA is a `lora`."""
     trials: tuple[dict[str, Any], ...]
     uses: tuple[Component, ...]
+
+    @property
+    def allows_copies(self) -> bool:
+        return bool(self.trials[0].get("allow_copies"))
 
 
 class Cell(Options):
@@ -90,3 +103,11 @@ class Job(Options):
     """With only the block as its final seeds, so that adding others leaves this job as it is."""
     searches: bool
     """With `selection: once`, whether it makes the choice that the cell's other jobs wait for."""
+    methods: dict[str, Grid] = Field(default_factory=dict, exclude_if=unused)
+    """In an import: all of the regime's, since one job reads them together."""
+
+    @property
+    def fits(self) -> int:
+        cell, trials = self.cell, len(self.cell.grid.trials)
+        finals = len(cell.final_seeds) * (trials if cell.selection == "per_seed" else 1)
+        return finals + trials * len(cell.search_seeds) * self.searches

@@ -30,7 +30,7 @@ def keep_wording(plan: Plan, frozen: Plan) -> Plan:
             new["protocol"]["methods"][name] = old["protocol"]["methods"][name]
     kept = set()
     for name, regime in plan.regimes.items():
-        if name not in frozen.regimes:
+        if name not in frozen.regimes or regime.setting.runner:
             continue
         now, then = regime.setting, frozen.regimes[name].setting
         same_data = now.data.hashes == then.data.hashes

@@ -20,6 +20,8 @@ from geoaft.protocol.schema import provide
 from geoaft.registry import Component
 
 TRAINER = "geoaft.training.cell"
+OUTSIDE = "_outside"
+"""Ends the name of a job that runs a user's command or imports results. It has its own rule."""
 _ROOT = Path(__file__).parents[2]
 _CUDA = "geoaft.kernels.cuda"
 _COMPUTES_NOTHING = (
@@ -35,11 +37,14 @@ MODEL_LIBRARIES = ("transformers", "tokenizers", "peft", "torchao", "pillow")
 
 def job_name(job: Job) -> str:
     """A file name that is new whenever the job's result on the CPU may be."""
+    if job.cell.setting.runner:
+        identity = sha256([job.model_dump(mode="json"), cell_code(job.cell)])
+        return f"{job_label(job)}-{identity[:16]}{OUTSIDE}"
     options = job.cell.setting.options
     uses_more = options.get("model") or options.get("precision", "fp32") != "fp32"
     libraries = [_release(name) for name in LIBRARIES + MODEL_LIBRARIES * bool(uses_more)]
     identity = sha256([job.model_dump(mode="json"), cell_code(job.cell), libraries])
-    return f"{cell_label(*job.cell.pair)}-{identity[:16]}"
+    return f"{job_label(job)}-{identity[:16]}"
 
 
 @cache
@@ -56,12 +61,18 @@ def _release(library: str) -> str:
     return version(library).partition("+")[0]
 
 
+def job_label(job: Job) -> str:
+    return cell_label(job.cell.regime, "" if job.methods else job.cell.method)
+
+
 def cell_label(regime: str, method: str) -> str:
     """Readable, and safe in a path and in a shell whatever the names hold."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", f"{regime} {method}")[:80].strip("-") or "cell"
 
 
 def cell_code(cell: Cell) -> str:
+    if cell.setting.runner:  # an upgrade of GeoAFT must not repeat a user's training
+        return sha256(cell.setting.runner)
     return code_of(cell, {*cell.setting.uses, *cell.grid.uses}, TRAINER)
 
 

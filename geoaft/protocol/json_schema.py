@@ -13,9 +13,9 @@ def json_schema() -> dict[str, Any]:
     definitions = schema["$defs"]
     for entry, table, key in ((RegimeEntry, "task", "task"), (MethodEntry, "method", "kind")):
         block = definitions[entry.__name__]
-        block["properties"][key]["enum"] = list(registry.REGISTRY[table])
+        block["properties"][key]["enum"] = [*registry.REGISTRY[table], *registry.OUTSIDE[table]]
         block["allOf"] = []
-        for name in registry.REGISTRY[table]:
+        for name in block["properties"][key]["enum"]:
             own = _options(kind := registry.load(table, name), definitions)
             if table == "task" and (bare := kind.specialise({})) is not kind:  # with no model
                 own["properties"] = _options(bare, definitions)["properties"] | own["properties"]

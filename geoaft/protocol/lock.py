@@ -1,6 +1,7 @@
 """The lock: a frozen protocol and its amendments, each sealed over the one before."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
+from geoaft.measures import Observed
 from geoaft.options import Options
 from geoaft.protocol.cell import Job
 from geoaft.protocol.difference import Change, difference
@@ -68,8 +70,16 @@ class Lock(Options):
         """What each revision decided, without when. Equal histories are the same study."""
         return [(r.protocol_hash, r.hashes(), r.reason, r.changes) for r in self.revisions]
 
+    def settled(self, observed: Mapping[str, Observed]) -> "Lock":
+        """For reading a store. Jobs are named by the lock as it was written."""
+        revisions = tuple(revision.settled(observed) for revision in self.revisions)
+        return self.model_copy(update={"revisions": revisions})
+
     def jobs(self, regime: str, method: str) -> list[Job]:
         """Seeds that an amendment added get blocks of their own, so no job is trained again."""
+        if (planned := self.current.regimes[regime]).setting.runner == "imported":
+            grids = {name: self.current.methods[name] for name in planned.parameters}
+            return [Job(cell=self.current.cell(regime, min(grids)), searches=False, methods=grids)]
         cell, size = self.current.cell(regime, method), self.current.regimes[regime].seeds_per_job
         blocks: list[tuple[int, ...]] = []
         for revision in self.revisions:

@@ -1,14 +1,14 @@
 """What tasks and methods answered about a protocol, so that later stages need not load them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
-from geoaft.measures import Design, Metric
+from geoaft.measures import Design, Metric, Observed
 from geoaft.options import Options
 from geoaft.protocol.cell import Cell, Grid, Setting
-from geoaft.protocol.schema import BASE, Gate, Protocol, provide
+from geoaft.protocol.schema import BASE, Gate, Protocol, Resources, provide, unused
 
 GateKey = tuple[str, str]
 """A gate's name and its regime. A gate on a swept regime stands once for each value.
@@ -30,6 +30,25 @@ class Regime(Options):
     """Trainable parameters, by trial, of each method that runs here."""
     trains_alone: bool | None = Field(default=None, exclude_if=lambda value: value is None)
     """Whether its fits train one at a time, and not stacked. Format 1 does not say."""
+    resources: Resources | None = Field(default=None, exclude_if=unused)
+    """Of a user's command."""
+    observed: Observed | None = Field(default=None, exclude_if=unused)
+    """Of imported results that existed when it was frozen."""
+
+    def settled(self, observed: Observed | None) -> "Regime":
+        if (observed := self.observed or observed) is None:
+            return self
+        facts = observed.model_dump(include={"test_examples", "test_digest"})
+        data = self.setting.data.model_copy(update=facts)
+        has_examples = observed.test_examples is not None
+        metrics = {
+            name: metric.model_copy(
+                update={"per_example": has_examples, "fraction": name in observed.fractions}
+            )
+            for name, metric in self.metrics.items()
+        }
+        setting = self.setting.model_copy(update={"data": data})
+        return self.model_copy(update={"setting": setting, "metrics": metrics})
 
     @property
     def seeds_per_job(self) -> int:
@@ -71,6 +90,29 @@ class Plan(Options):
     protocol: Protocol
     regimes: dict[str, Regime]
     methods: dict[str, Grid]
+
+    def settled(self, observed: Mapping[str, Observed]) -> Self:
+        """With what scores from outside have shown: their examples, their scale and their seeds.
+
+        Statistics and reports can then treat those regimes as they do any other.
+        """
+        if not (outside := self.outside()):
+            return self
+        regimes = {name: self.regimes[name].settled(observed.get(name)) for name in outside}
+        known = filter(
+            None, (self.regimes[name].observed or observed.get(name) for name in outside)
+        )
+        final = self.protocol.seeds.final or next((each.seeds for each in known), (0,))
+        seeds = self.protocol.seeds.model_copy(update={"final": final})
+        protocol = self.protocol.model_copy(update={"seeds": seeds})
+        return self.model_copy(update={"protocol": protocol, "regimes": self.regimes | regimes})
+
+    def outside(self) -> list[str]:
+        """The regimes whose scores come from a user's command or files."""
+        return [name for name, regime in self.regimes.items() if regime.setting.runner]
+
+    def built_in_pairs(self) -> list[tuple[str, str]]:
+        return [pair for pair in self.pairs() if not self.regimes[pair[0]].setting.runner]
 
     def cell(self, regime: str, method: str) -> Cell:
         setting, grid = self.regimes[regime].setting, self.methods[method]
@@ -136,7 +178,11 @@ class Plan(Options):
         """The map's method and comparators. With no `map` block, each method and `base`."""
         if rule := self.protocol.map:
             return [(rule.method, comparator) for comparator in rule.comparators]
-        return [(method, BASE) for method in self.methods if method != BASE]
+        beside = (r.parameters for r in self.regimes.values() if BASE in r.parameters)
+        elsewhere = {name for name, grid in self.methods.items() if not grid.uses}.difference(
+            *beside
+        )
+        return [(method, BASE) for method in self.methods if method not in (BASE, *elsewhere)]
 
     def map_margin(self, regime: str) -> float | None:
         if self.protocol.map is None:
@@ -146,6 +192,8 @@ class Plan(Options):
 
     def is_searched(self, regime: str, method: str) -> bool:
         """A cell with nothing to train has nothing to choose."""
+        if runner := self.regimes[regime].setting.runner:
+            return runner == "external" and len(self.methods[method].trials) > 1
         return any(self.regimes[regime].parameters[method])
 
     def choice(self, method: str, trial: int) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import torch
 from geoaft import registry
 from geoaft.errors import InputError, under, unknown
 from geoaft.methods.method import Method
-from geoaft.protocol import variants
+from geoaft.protocol import outside_plan, variants
 from geoaft.protocol.cell import Grid, Setting
 from geoaft.protocol.extensions import loaded
 from geoaft.protocol.feasibility import check_claims
+from geoaft.protocol.outside import External, Imported
 from geoaft.protocol.plan import Plan, Regime, regime_name
 from geoaft.protocol.pooling import pooled_regimes
 from geoaft.protocol.schema import (
@@ -36,7 +37,7 @@ def resolve(source: Mapping[str, Any], context: RunContext | None = None) -> Pla
     written, context = Preregistration.parse(source), context or RunContext()
     with _one_thread(), loaded(written.plugins, context.home) as plugins:
         plan = _plan(written, plugins, context)
-    check_claims(plan)
+    check_claims(outside_plan.checked(plan))
     return plan
 
 
@@ -52,8 +53,9 @@ def _one_thread() -> Iterator[None]:
 
 
 def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunContext) -> Plan:
-    entries = {BASE: MethodEntry(kind=BASE)} | written.methods
-    running = {stem: sorted({BASE, *(r.methods or entries)}) for stem, r in written.regimes.items()}
+    base_rates = _base_rates(written)
+    entries = ({BASE: MethodEntry(kind=BASE)} if base_rates else {}) | written.methods
+    running = {stem: _running(stem, regime, entries) for stem, regime in written.regimes.items()}
     cells = sum(len(running[stem]) * variants.size(r.sweep) for stem, r in written.regimes.items())
     if cells > MAX_CELLS:
         raise InputError(
@@ -62,30 +64,43 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
         )
     filled = written.model_dump(mode="json", exclude={"run"})
     filled["plugins"] = plugins
-    methods, base_rates = {}, _base_rates(written)
+    tasks_of = {}
+    for stem, regime in sorted(written.regimes.items()):
+        with under("regimes", stem):
+            tasks_of[stem] = _tasks(regime)
+    trials: Variants[Any]
+    grids, shapes = {}, {}
     for name, entry in sorted(entries.items()):
         with under("methods", name):
-            methods[name] = trials = _trials(entry, written.search.trials, base_rates)
+            _check_kind_has_a_task(entry, written)
+            if registry.is_outside("method", entry.kind):
+                own = (tasks.items for stem, tasks in tasks_of.items() if name in running[stem])
+                commands = [task for items in own for task in items if isinstance(task, External)]
+                trials = outside_plan.trials_of(name, entry, written.search.trials, commands)
+                grids[name] = outside_plan.grid_of(trials.items)
+            else:
+                trials = _trials(entry, written.search.trials, base_rates)
+                grids[name], shapes[name] = _grid(entry.kind, trials.items), _shapes(trials.items)
         filled["methods"][name] = trials.fixed() | {"kind": entry.kind, "grid": trials.axes()}
-    shapes = {name: _shapes(trials.items) for name, trials in methods.items()}
     regimes: dict[str, Regime] = {}
     for stem, regime in sorted(written.regimes.items()):
         with under("regimes", stem):
-            tasks = _tasks(regime)
+            tasks = tasks_of[stem]
             for task, choice in zip(tasks.items, tasks.choices, strict=True):
                 name = regime_name(stem, choice)
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
-                regimes[name] = _regime(
-                    stem,
-                    regime,
-                    task.within(context),
-                    {m: shapes[m] for m in running[stem]},
-                )
+                if isinstance(task, External | Imported):
+                    here = {m: grids[m] for m in running[stem]}
+                    regimes[name] = outside_plan.regime_of(stem, task, here, written, context.home)
+                else:
+                    built = {m: shapes[m] for m in running[stem]}
+                    regimes[name] = _regime(stem, regime, task.within(context), built)
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
             "sweep": tasks.axes(),
-            "metric": regime.metric,
+            # A hash does not see which of a user's metrics comes first, so that one is named.
+            "metric": regimes[name].main_metric if regimes[name].setting.runner else regime.metric,
             "margin": regime.margin,
             "methods": regime.methods and running[stem],
         }
@@ -98,8 +113,30 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
         for name, planned in regimes.items():
             if gate["metric"] is None and gate["regime"] in (name, planned.setting.stem):
                 gate["metric"] = planned.main_metric
-    grids = {name: _grid(entries[name].kind, trials.items) for name, trials in methods.items()}
     return Plan(protocol=Protocol.parse(filled, from_lock=True), regimes=regimes, methods=grids)
+
+
+def _running(stem: str, regime: RegimeEntry, entries: Mapping[str, MethodEntry]) -> list[str]:
+    """Built-in tasks run built-in methods, and the others those of `kind: external`."""
+    is_outside = registry.is_outside("task", regime.task)
+    able = [n for n, e in entries.items() if registry.is_outside("method", e.kind) == is_outside]
+    for name in (name for name in regime.methods or () if name not in able):
+        problem = (
+            f"{name!r} has `kind: {entries[name].kind}`, which `task: {regime.task}` cannot run"
+        )
+        raise InputError(problem, "regimes", stem, "methods")
+    return sorted({*(regime.methods or able), *[BASE] * (not is_outside)})
+
+
+def _check_kind_has_a_task(entry: MethodEntry, written: Preregistration) -> None:
+    is_outside = registry.is_outside("method", entry.kind)
+    if all(registry.is_outside("task", r.task) != is_outside for r in written.regimes.values()):
+        raise InputError(
+            "it needs a regime with `task: external` or `task: imported`"
+            if is_outside
+            else "GeoAFT trains nothing in this study; write `kind: external`",
+            "kind",
+        )
 
 
 def _base_rates(written: Preregistration) -> tuple[float, ...]:
@@ -107,7 +144,10 @@ def _base_rates(written: Preregistration) -> tuple[float, ...]:
     ends: list[float] = []
     for stem, regime in written.regimes.items():
         with under("regimes", stem, "task"):
-            ends += registry.load("task", regime.task).base_rates
+            if not registry.is_outside("task", regime.task):
+                ends += registry.load("task", regime.task).base_rates
+    if not ends:
+        return ()
     low, high, trials = min(ends), max(ends), written.search.trials
     rates = np.geomspace(low, high, trials) if trials > 1 else [(low * high) ** 0.5]
     return tuple(float(f"{rate:.4g}") for rate in rates)
@@ -121,17 +161,13 @@ def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> V
         grid = {"lr": base_rates}
     if (count := variants.size(grid)) != trials:
         kind.parse({key: values[0] for key, values in grid.items()} | fixed)  # a typo comes first
-        raise InputError(
-            f"has {count} combination{'s' * (count != 1)}, but search.trials is {trials}; "
-            f"give every method exactly {trials}",
-            "grid",
-        )
+        raise variants.unequal_trials(count, trials)
     return Variants.of(kind, fixed, grid, "grid")
 
 
-def _tasks(entry: RegimeEntry) -> Variants[Task]:
+def _tasks(entry: RegimeEntry) -> Variants[Any]:
     with under("task"):
-        kind: type[Task] = registry.load("task", entry.task)
+        kind = registry.load("task", entry.task)
     return Variants.of(kind, entry.model_extra or {}, entry.sweep, "sweep")
 
 

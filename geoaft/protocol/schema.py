@@ -14,7 +14,7 @@ from geoaft.options import Earlier, Options
 from geoaft.registry import Component
 
 BASE = "base"
-"""The method that every study runs, whether or not it is listed."""
+"""The method that every built-in task runs, whether or not it is listed."""
 RESERVED_NAMES = ("all", "published")
 MAX_CELLS = 5000
 MAX_SEEDS = 1000
@@ -80,7 +80,7 @@ StudyName = Annotated[str, AfterValidator(_study_name)]
 Names = Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(_distinct)]
 SeedList = Annotated[
     tuple[Annotated[int, Field(ge=0, lt=2**63)], ...],
-    Field(min_length=1, max_length=MAX_SEEDS),
+    Field(max_length=MAX_SEEDS),
     AfterValidator(_distinct),
     AfterValidator(lambda seeds: tuple(sorted(seeds))),
 ]
@@ -93,10 +93,10 @@ MapMargin = Annotated[float, Field(gt=0)]
 
 
 class Seeds(Options):
-    search: SeedList
+    search: SeedList = ()
     """The seeds of a pilot and, with `selection: once`, of the search. They never see test."""
-    final: SeedList
-    """The seeds whose chosen fits are scored on test, once."""
+    final: SeedList = ()
+    """The seeds whose chosen fits are scored on test, once. Imported results may bring theirs."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -130,6 +130,17 @@ class Repeatability(Options):
     """Training threads per job. They are registered because they can change round-off."""
     tolerance: Annotated[float, Field(ge=0)] = 0.01
     """How far a fit's main metric may move when it is replayed on other hardware or code."""
+
+
+class Resources(Options):
+    """What one run of a user's command needs. Changing it repeats no finished run."""
+
+    minutes: Annotated[float, Field(gt=0, le=100_000)] = 120
+    """Its time limit, past which it is stopped."""
+    mem_mb: Annotated[int, Field(ge=1)] = 8_000
+    threads: Annotated[int, Field(ge=1, le=256)] | None = None
+    """By default, `repeatability.threads`."""
+    gpus: Annotated[int, Field(ge=0, le=64)] = 0
 
 
 class RegimeEntry(Options, extra="allow"):
@@ -264,8 +275,8 @@ class StudyKeys(Options):
     format: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
     study: StudyName
     question: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
-    seeds: Seeds
-    search: Search
+    seeds: Seeds = Seeds()
+    search: Search = Search(trials=1)
     regimes: Annotated[dict[Name, RegimeEntry], Field(min_length=1)]
     methods: Annotated[dict[Name, MethodEntry], Field(min_length=1)]
     statistics: Statistics = Statistics()
@@ -277,6 +288,9 @@ class StudyKeys(Options):
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         methods = {BASE, *self.methods}
+        tasks = {regime.task for regime in self.regimes.values()}
+        if tasks <= {"external", "imported"}:
+            methods = set(self.methods)
         for name, regime in self.regimes.items():
             _check_names(regime.methods or (), methods, "regimes", name, "methods")
         if self.kinds:
@@ -287,7 +301,8 @@ class StudyKeys(Options):
             self.map.check_names(methods, "map")
         for name, gate in self.gates.items():
             gate.check_names(methods, "gates", name)
-        if BASE in self.methods and self.methods[BASE].kind != BASE:
+        kinds = (BASE,) if tasks - {"external", "imported"} else (BASE, "external")
+        if BASE in self.methods and self.methods[BASE].kind not in kinds:
             raise InputError("this name is kept for `kind: base`; choose another", "methods", BASE)
         return self
 
@@ -304,3 +319,17 @@ class Preregistration(StudyKeys):
     ] = ()
     """Python files that add families, methods, tasks or data sets."""
     run: Run = "default"
+
+    @model_validator(mode="after")
+    def _can_train(self) -> Self:
+        """Imported results need no seeds and no search, and a command no search seeds."""
+        tasks = {regime.task for regime in self.regimes.values()} - {"imported"}
+        is_built_in = bool(tasks - {"external"})
+        for block, is_needed in (("seeds", tasks), ("search", is_built_in)):
+            if is_needed and block not in self.model_fields_set:
+                raise InputError("this key is required; add it", block)
+        if tasks and not self.seeds.final:
+            raise InputError("list at least one seed", "seeds", "final")
+        if (is_built_in or (tasks and self.search.selection == "once")) and not self.seeds.search:
+            raise InputError("list at least one seed", "seeds", "search")
+        return self

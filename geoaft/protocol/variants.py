@@ -21,6 +21,14 @@ def size(axes: Axes) -> int:
     return prod(map(len, axes.values()))
 
 
+def unequal_trials(count: int, trials: int) -> InputError:
+    return InputError(
+        f"has {count} combination{'s' * (count != 1)}, but search.trials is {trials}; "
+        f"give every method exactly {trials}",
+        "grid",
+    )
+
+
 @dataclass(frozen=True)
 class Variants(Generic[T]):
     """Validated combinations, with axes in alphabetical order and the last varying fastest."""

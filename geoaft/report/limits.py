@@ -25,32 +25,48 @@ def limits(study: Study) -> Iterator[str]:
             f"A regime's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
             f"cover {covered}, but no other data set."
         )
-    search = f"Each method had {numbers.count(plan.protocol.search.trials, 'trial')}"
-    steps = f"{numbers.span([regime.setting.options['steps'] for regime in planned])} steps"
-    if plan.protocol.search.selection == "once":
-        yield (
-            f"{search} on {numbers.count(len(seeds.search), 'search seed')}, and {steps}. Claims "
-            "are about the chosen settings, since intervals leave out the luck of the search."
-        )
-    else:
-        luck = "include" if len(seeds.final) > 1 else "leave out"
-        yield f"{search} for each seed, and {steps}. Intervals {luck} the luck of the search."
-    yield "Another budget may order the methods otherwise."
+    yield from _of_search(plan)
     if edges := sum(bool(cell.edges) for cell in cells):
         yield f"{edges} of {len(cells)} cells chose a value at the edge of their grid."
     if diverged := sum(cell.diverged for cell in cells):
         yield f"{numbers.count(diverged, 'final fit')} diverged, and scored as the unadapted model."
     yield from caveats(plan)
-    if any("layers" in regime.setting.options for regime in planned):
+    if any("layers" in plan.regimes[name].setting.options for name in study.trained_here):
         yield (
             "For pretrained models, time, throughput and memory cover the adapted layers and the "
             "head only. Parameter counts include the head, which base also trains."
         )
-    yield "Time and memory come from one short probe of each fit, on the hardware named here."
+    if study.trained_here:
+        yield "Time and memory come from one short probe of each fit, on the hardware named here."
+    if any(regime.resources for regime in planned):
+        yield (
+            "A command's time is the median of its chosen runs, from start to exit, and its memory "
+            "is the peak of their largest process. Other jobs may have run beside them."
+        )
     overlaps = {r.setting.stem: r.setting.data.overlaps for r in planned if r.setting.data.overlaps}
     if overlaps:
         found = numbers.listing(f"{count:,} in {stem}" for stem, count in overlaps.items())
         yield f"Examples found in two splits, and handled by the registered rule: {found}."
+
+
+def _of_search(plan: Plan) -> Iterator[str]:
+    """Of imported results, GeoAFT knows neither the search nor the budget."""
+    settings = [r.setting for r in plan.regimes.values() if r.setting.runner != "imported"]
+    if not settings:
+        return
+    seeds, search = plan.protocol.seeds, plan.protocol.search
+    trials = f"Each method had {numbers.count(search.trials, 'trial')}"
+    counts = [setting.options["steps"] for setting in settings if not setting.runner]
+    steps = f", and {numbers.span(counts)} steps" if counts else ""
+    if search.selection == "once":
+        yield (
+            f"{trials} on {numbers.count(len(seeds.search), 'search seed')}{steps}. Claims "
+            "are about the chosen settings, since intervals leave out the luck of the search."
+        )
+    else:
+        luck = "include" if len(seeds.final) > 1 else "leave out"
+        yield f"{trials} for each seed{steps}. Intervals {luck} the luck of the search."
+    yield "Another budget may order the methods otherwise."
 
 
 def scope(study: Study) -> str:
@@ -94,16 +110,20 @@ def caveats(*plans: Plan) -> Iterator[str]:
         yield "Where the model is swept, its size is confounded with its pretraining."
 
 
-def data_credits(plan: Plan) -> Iterator[str]:
+def data_credits(study: Study) -> Iterator[str]:
+    plan = study.plan
     settings = [regime.setting for regime in plan.regimes.values()]
     names = sorted({name for each in settings for table, name in each.uses if table == "data set"})
     entries = dict.fromkeys(CATALOGUE[name] for name in names if name in CATALOGUE)
     for entry in entries:
         yield f"{entry.title}, by {entry.credit}. {entry.citation}. Licence: {entry.licence}."
     yield from dict.fromkeys(note for setting in settings for note in _of_data(setting))
-    for name, digest in sorted(plan.hashes().items()):
+    for name, digest in sorted((frozen := plan.hashes()).items()):
         if name not in CATALOGUE:  # a model, a plug-in's data or the user's own
             yield f"{name}, frozen at {digest[:12]}."
+    for observed in study.results.store.provenance.observed.values():
+        later = (each for each in observed.hashes.items() if each[0] not in frozen)
+        yield from (f"{name}, imported at {digest[:12]}." for name, digest in later)
 
 
 def _of_data(setting: Setting) -> Iterator[str]:

@@ -14,7 +14,8 @@ def is_synthetic(regime: Regime) -> bool:
 
 
 def is_emulated(regime: Regime) -> bool:
-    return regime.setting.options.get("precision") not in (None, "fp32")
+    precision = regime.setting.options.get("precision")
+    return not regime.setting.runner and precision not in (None, "fp32")
 
 
 def model_of(regime: Regime) -> str | None:

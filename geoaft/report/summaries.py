@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from geoaft.gates import trust
 from geoaft.gates.audit import Finding, audit
 from geoaft.gates.comparison import SEEDS, final_scores, identical_methods, tested_over
 from geoaft.gates.judging import gates_ever
@@ -180,10 +181,23 @@ class Study:
             self.plan_with(regime).regimes[regime].main_metric, self.metric(regime)
         )
 
-    def by_units(self) -> dict[str, list[str]]:
+    @property
+    def trained_here(self) -> list[str]:
+        """The regimes that GeoAFT's own trainer ran."""
+        return [name for name, regime in self.plan.regimes.items() if not regime.setting.runner]
+
+    @cached_property
+    def after_the_data(self) -> list[str]:
+        return list(trust.after_the_data(self.results))
+
+    @cached_property
+    def reliances(self) -> list[str]:
+        return list(trust.reliances(self.results))
+
+    def by_units(self, regimes: Sequence[str] = ()) -> dict[str, list[str]]:
         """Regimes that can share an axis."""
         groups: dict[str, list[str]] = {}
-        for regime in self.plan.regimes:
+        for regime in regimes or self.plan.regimes:
             groups.setdefault(self.units(regime), []).append(regime)
         return groups
 

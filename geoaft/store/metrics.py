@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import Field
 
 from geoaft.errors import under
+from geoaft.measures import Observed
 from geoaft.metrics.jackknife import PREDICTION, TARGET, UNIT, Truth
 from geoaft.options import Options
 from geoaft.store.parquet import FORMAT, read_table, to_frame, write_table
@@ -50,6 +52,8 @@ class Provenance(Options):
     """Every combination of packages and hardware that ran a job."""
     computations: tuple[str, ...] = ()
     """The random name of each training job. A copy has the same; a new run, others."""
+    observed: dict[str, Observed] = Field(default_factory=dict, exclude_if=lambda found: not found)
+    """Of each regime whose scores came from a user's command or files."""
     rows_sha256: str = ""
 
 

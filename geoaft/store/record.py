@@ -1,18 +1,20 @@
 """What one job hands over to be stored. It is plain JSON, so that a job need not load Arrow."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 from uuid import uuid4
 
 from pydantic import BaseModel
 
 from geoaft import files
+from geoaft.measures import Observed
 
 DIVERGED, STEPS = "diverged", "steps"
 """Recorded for every fit."""
 COUNTED_COSTS = ("trainable_parameters", "stored_bytes")
 PROBED_COSTS = ("wall_seconds", "throughput", "peak_memory_bytes")
+COMMAND_COSTS = ("wall_seconds", "peak_memory_bytes")
+"""What can be measured of a user's command from outside it."""
 
 
 class Measurement(NamedTuple):
@@ -52,21 +54,23 @@ class Record(BaseModel, frozen=True):
     curves: list[CurvePoint]
     trial: int
     """The search's choice, for the cell's other jobs. With one choice for each seed, the first."""
+    examples: tuple[str, ...] | None = None
+    """From a user's command: the names of its test examples, to compare with other jobs'."""
+    observed: Observed | None = None
+    """From an import."""
+
+    @classmethod
+    def of(cls, environment: Environment, measurements: list[Measurement], **more: Any) -> Self:
+        trial = next((item.trial for item in measurements if item.phase == "cost"), 0)
+        return cls(
+            environment=environment,
+            computation=uuid4().hex,
+            measurements=measurements,
+            **{"curves": [], "trial": trial} | more,
+        )
 
 
-def write_record(
-    path: Path,
-    environment: Environment,
-    measurements: list[Measurement],
-    curves: Sequence[CurvePoint] = (),
-) -> None:
-    record = Record(
-        environment=environment,
-        computation=uuid4().hex,
-        measurements=measurements,
-        curves=list(curves),
-        trial=next((item.trial for item in measurements if item.phase == "cost"), 0),
-    )
+def write_record(path: Path, record: Record) -> None:
     files.write(path, record.model_dump_json().encode())
 
 

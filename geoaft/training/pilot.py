@@ -78,7 +78,7 @@ def _best_rate(trainer: Trainer, searched: list[Measurement]) -> float | None:
 def tasks_on_data(plan: Plan, context: RunContext) -> Iterator[tuple[str, DatasetTask[Dataset]]]:
     """Each regime that divides a data set, with its task as it will train."""
     for name, regime in plan.regimes.items():
-        if regime.setting.data.hashes:
+        if regime.setting.data.hashes and not regime.setting.runner:
             task = Trainer(plan.cell(name, BASE), context).task
             if isinstance(task, DatasetTask):
                 yield name, task

@@ -1,10 +1,13 @@
 """The whole audit: each result folder, the preregistration behind it, and the report."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from geoaft.data.files.digests import digest
 from geoaft.errors import InputError
+from geoaft.gates import trust
 from geoaft.gates.audit import Finding, audit
 from geoaft.gates.results import Results, read_results
 from geoaft.protocol.frozen import open_frozen
@@ -53,16 +56,38 @@ def audit_folder(folder: Path, replay: Replay = _NO_REPLAY) -> list[Finding]:
     detail = f"protocol {results.lock.current.protocol_hash[:12]}, amendments: {amendments}"
     findings = [Finding.of(folder, "lock and files", [], detail), _registration(results)]
     findings += audit(results)
+    if (plan := results.lock.current).outside():
+        doubts = (*trust.after_the_data(results), *trust.reliances(results))
+        findings += [_files(results), Finding(str(folder), "your own code", doubts=doubts)]
     if replay.fits:
-        if (plugins := results.lock.current.protocol.plugins) and not replay.runs_plugins:
+        commands = (r.setting.options["command"] for r in plan.regimes.values() if r.resources)
+        code = dict.fromkeys([*plan.protocol.plugins, *(f"`{shlex.join(c)}`" for c in commands)])
+        if code and not replay.runs_plugins:
             raise InputError(
-                f"{folder}: a replay would execute {', '.join(plugins)}; "
+                f"{folder}: a replay would execute {', '.join(code)}; "
                 "read that code, and then add --run-plugins"
             )
         from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
 
         findings.append(replay_fits(results, replay.fits, replay.device))
     return findings
+
+
+def _files(results: Results) -> Finding:
+    """A command's files, and imported results, wherever they are still beside the study's file."""
+    plan, observed = results.lock.current, results.store.provenance.observed
+    hashes = {
+        k: v for name in plan.outside() for k, v in plan.regimes[name].setting.data.hashes.items()
+    }
+    hashes |= {name: value for each in observed.values() for name, value in each.hashes.items()}
+    project = layout.project_of(results.folder)
+    path = project and find(results.lock.study, project)
+    if not path or _registration(results).detail:
+        return Finding.of(results.folder, "files", [], "not compared: amended since, or not here")
+    here = [name for name in hashes if (path.parent / name).exists()]
+    changed = (name for name in here if digest(path.parent / name) != hashes[name])
+    problems = (f"{name} has changed since it was hashed" for name in changed)
+    return Finding.of(results.folder, "files", problems, f"{len(here)} of {len(hashes)} are here")
 
 
 def _registration(results: Results) -> Finding:

@@ -8,8 +8,10 @@ from geoaft.workflow.storing import store_records
 from geoaft.workflow.studies import FrozenStudy
 
 
-def collect(study: FrozenStudy) -> None:
+def collect(study: FrozenStudy) -> list[str]:
+    """It returns why some finished cells were left out."""
     take_over(study)
-    store_records(study, study.lock_file, study.folder)
-    if not all(path.exists() for path in study.records()):
+    refusals = store_records(study, study.lock_file, study.folder)
+    if refusals or not all(path.exists() for path in study.records()):
         os.utime(study.folder / layout.METRICS, (0, 0))  # so that no later run takes it as current
+    return refusals

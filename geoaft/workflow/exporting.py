@@ -10,6 +10,7 @@ import torch
 from geoaft.errors import InputError, under, unknown
 from geoaft.gates.history import Stored
 from geoaft.run_context import Device, RunContext
+from geoaft.runners.built_in import weights_file
 from geoaft.store import layout
 from geoaft.tasks.finetune.exporting import Export
 from geoaft.tasks.finetune.task import FineTuning
@@ -17,7 +18,6 @@ from geoaft.tasks.streams import Stream
 from geoaft.training.cell import Fit, Trainer
 from geoaft.training.fitting import Weights
 from geoaft.workflow.retraining import batches_behind
-from geoaft.workflow.running import weights_file
 from geoaft.workflow.studies import FrozenStudy, open_study
 
 SETTINGS = "export.json"
@@ -72,6 +72,8 @@ def _final_fit(stored: Stored, regime: str, method: str, seed: int | None) -> Fi
     plan = stored.lock.current
     if regime not in plan.regimes:
         raise InputError(unknown("regime", regime, plan.regimes))
+    if plan.regimes[regime].setting.runner:
+        raise InputError(f"GeoAFT trains nothing in {regime!r}, so it has no weights to export")
     if method not in plan.regimes[regime].parameters:
         raise InputError(unknown("method", method, plan.regimes[regime].parameters))
     chosen = stored.store.chosen_trials(regime, method)

@@ -1,5 +1,6 @@
 """Sharing one machine's GPUs between jobs. A cluster does that itself."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -34,3 +35,15 @@ def free_slot() -> Iterator[int]:
                 held.enter_context(FileLock(layout.CACHE / f"gpu-{slot}.lock", timeout=0))
                 break
         yield slot
+
+
+@contextmanager
+def shown(wanted: int) -> Iterator[None]:
+    """Show this job's commands so many free GPUs, and no others. With 0, nothing changes."""
+    with ExitStack() as held:
+        if slots := [held.enter_context(free_slot()) for _ in range(wanted)]:
+            ours = os.environ.get("CUDA_VISIBLE_DEVICES")
+            names = ours.split(",") if ours else list(map(str, range(max(slots) + 1)))
+            own = dict.fromkeys(names[slot % len(names)] for slot in slots)
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+        yield

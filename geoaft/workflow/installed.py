@@ -13,9 +13,11 @@ SNAKEFILE = str(ROOT / "Snakefile")
 STARTER = Path("preregistration/starter.yaml")
 
 
-def make_study_folder(folder: Path) -> None:
+def make_study_folder(folder: Path, template: str = "synthetic") -> None:
     """The folder may exist. If any of the files does, none is written."""
-    sources = {path: _HERE / "starter" / path for path in (STARTER, "Snakefile", ".gitignore")}
+    sources = {Path(name): _HERE / "starter" / name for name in ("Snakefile", ".gitignore")}
+    own = (path for path in (_HERE / "starter" / template).glob("[!.]*") if path.is_file())
+    sources |= {STARTER.with_name(path.name): path for path in sorted(own)}
     sources |= {path.relative_to(ROOT): path for path in ROOT.glob("profiles/*/config.yaml")}
     for path in (folder / name for name in sources):
         files_in_the_way = (p for p in path.parents if p.exists() and not p.is_dir())

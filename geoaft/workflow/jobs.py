@@ -18,21 +18,36 @@ from geoaft.workflow.studies import open_study
 
 
 def prepare(device: Device, name: str, output: str, cores: str) -> None:
-    from geoaft.workflow.running import prepare_regime
+    from geoaft.workflow.built_in_jobs import prepare_regime
 
     _imports_done()
     prepare_regime(open_study(name), Path(output), device, int(cores))
 
 
 def cell(device: Device, name: str, output: str) -> None:
+    import geoaft.runners.built_in  # noqa: F401
     from geoaft.workflow.running import train_job
 
     _imports_done()
     train_job(open_study(name, device), Path(output), device)
 
 
+def outside(name: str, output: str, log: str) -> None:
+    """A user's command, or an import. Whatever goes wrong, the log is named."""
+    from geoaft.workflow import lifeline
+    from geoaft.workflow.running import train_job
+
+    lifeline.follow()
+    _imports_done()
+    try:
+        train_job(open_study(name), Path(output))
+    except InputError as error:
+        error.problem += f" (the log is {log})"
+        raise
+
+
 def costs(device: Device, name: str, output: str) -> None:
-    from geoaft.workflow.running import probe_cells
+    from geoaft.workflow.built_in_jobs import probe_cells
 
     _imports_done()
     probe_cells(open_study(name, device), Path(output), device)
@@ -42,7 +57,8 @@ def store(name: str) -> None:
     from geoaft.workflow.collecting import collect
 
     _imports_done()
-    collect(open_study(name))
+    if refusals := collect(open_study(name)):
+        raise InputError("\n".join(refusals))
 
 
 def gates(name: str) -> None:
@@ -81,11 +97,16 @@ def salvage_costs(device: Device, *names: str) -> None:
 
 def salvage(*names: str) -> None:
     """After a failed job: store and report what the other jobs made."""
+    from geoaft.workflow.collecting import collect
+
     for name in names:
         study = open_study(name)
-        if missing := [path for path in study.records() if not path.exists()]:
-            store(name)
+        missing = [path for path in study.records() if not path.exists()]
+        if missing or not (study.folder / layout.METRICS).exists():
+            for refusal in collect(study):
+                print(f"{name}: left out, as {refusal}")
             gates(name)
+        if missing:
             print(f"{name}: {len(missing)} jobs have no result; see {study.folder / 'logs'}")
     report()
 
@@ -108,6 +129,7 @@ def _imports_done() -> None:
 JOBS: list[Callable[..., None]] = [
     prepare,
     cell,
+    outside,
     costs,
     store,
     gates,

@@ -36,6 +36,11 @@ def hold() -> None:
         signal.signal(signal.SIGTERM, stop)
 
 
+def is_held() -> bool:
+    """In a job: whether its run is a local one."""
+    return _PATH in os.environ
+
+
 def follow() -> None:
     """In a job. Whatever it was writing is not in place yet, so it may stop at any point."""
 

@@ -9,15 +9,18 @@ from multiprocessing import get_context
 
 import numpy as np
 
+from geoaft.data.scores.scored import fractions
 from geoaft.errors import InputError, under
 from geoaft.gates.comparison import reach_of
 from geoaft.gates.pooling import Noise, Part
 from geoaft.gates.power import Power, Prospect
+from geoaft.measures import Observed
 from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.protocol.plan import GateKey, Plan
 from geoaft.protocol.schema import Gate
 from geoaft.run_context import RunContext
-from geoaft.training.pilot import RATE_STEP, Piloted, pilot_cell, tasks_on_data
+from geoaft.runners.pilot import pilot_cell
+from geoaft.training.pilot import RATE_STEP, Piloted, tasks_on_data
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,44 @@ def pilot_cells(
     """What will be scored is recorded first, so that no score is seen without its record."""
     for _, task in tasks_on_data(plan, replace(context, device="cpu")):
         task.split_data.record_pilot()
-    cells = [plan.cell(*pair) for pair in plan.pairs()]
-    workers = min(len(cells), max(1, cores // plan.protocol.repeatability.threads))
+    pairs = piloted_pairs(plan)
+    cells = [plan.cell(*pair) for pair in pairs]
+    asked = [regime.resources for regime in plan.regimes.values() if regime.resources]
+    threads = max(plan.protocol.repeatability.threads, 1, *(each.threads or 1 for each in asked))
+    workers = 1 if any(each.gpus for each in asked) else min(len(cells), max(1, cores // threads))
     # While one process passes a regime through its model, the others of that regime wait for it.
     context = replace(context, workers=workers if context.device == "cpu" else 1)
     with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
-        yield from zip(plan.pairs(), pool.map(pilot_cell, cells, repeat(context)), strict=True)
+        yield from zip(
+            pairs, pool.map(pilot_cell, repeat(plan), cells, repeat(context)), strict=True
+        )
+
+
+def piloted_pairs(plan: Plan) -> list[tuple[str, str]]:
+    pairs = [pair for pair in plan.pairs() if plan.regimes[pair[0]].setting.runner != "imported"]
+    if not pairs:
+        raise InputError("imported results have no search to pilot")
+    if not plan.protocol.seeds.search:
+        raise InputError("a pilot needs at least one seed of its own; list it", "seeds", "search")
+    return pairs
+
+
+def as_piloted(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> Plan:
+    """Until a command has scored test, its validation scores stand for their number and scale."""
+    observed = {}
+    for name in plan.outside():
+        cells = {method: cell for (regime, method), cell in piloted.items() if regime == name}
+        fits = [{m: np.array(each) for m, each in cell.scores.items()} for cell in cells.values()]
+        if len(shapes := {each.shape[1:] for fit in fits for each in fit.values()}) > 1:
+            raise InputError("its methods are validated on different examples", "regimes", name)
+        if fits:
+            observed[name] = Observed(
+                seeds=plan.protocol.seeds.final,
+                test_examples=next(iter(shapes.pop()), None),
+                test_digest=None,
+                fractions=fractions(fits, plan.regimes[name].metrics),
+            )
+    return plan.settled(observed)
 
 
 def _start_worker() -> None:
@@ -57,7 +92,7 @@ def proposed_grids(
     plan: Plan, piloted: dict[tuple[str, str], Piloted]
 ) -> Iterator[tuple[str, str, str]]:
     """Each method's best rates over its regimes, and a grid that has them all inside it."""
-    for method, grid in plan.methods.items():
+    for method, grid in ((name, grid) for name, grid in plan.methods.items() if grid.uses):
         cells = [
             cell for pair, cell in piloted.items() if pair[1] == method and plan.is_searched(*pair)
         ]
@@ -87,6 +122,8 @@ def forecast(plan: Plan, piloted: dict[tuple[str, str], Piloted]) -> dict[GateKe
     """Power at the strictest level that Holm could ask of a gate."""
     forecasts, gates = {}, plan.gates()
     for (name, place), gate in gates.items():
+        if not all(pair in piloted for pair in gate.pairs(place)):
+            continue
         with under("gates", name):
             found = [_test_sets(plan, piloted, place, gate, each) for each in gate.comparators]
         noises = [Noise.of(parts, sizes) for parts, sizes in found]

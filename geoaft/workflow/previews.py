@@ -16,9 +16,10 @@ from geoaft.data.piloted import FOLDER
 from geoaft.errors import InputError, under
 from geoaft.protocol.frozen import open_frozen
 from geoaft.protocol.lock import lock_path
-from geoaft.protocol.plan import Plan
+from geoaft.protocol.plan import Plan, Regime
 from geoaft.report import numbers
 from geoaft.run_context import Device, RunContext
+from geoaft.runners.imported import files_of
 from geoaft.store import layout
 from geoaft.training.pilot import job_seconds, tasks_on_data
 from geoaft.workflow import data_notes, gpus, resources, terminal
@@ -29,12 +30,12 @@ _TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
 def show_check(file: Path, plan: Plan, device: Device) -> None:
     protocol, pairs = plan.protocol, plan.pairs()
-    trials = protocol.search.trials
+    notes, plan = list(_outside_notes(plan, file.parent)), plan.settled({})
     print(f"{file} is valid, and {_state(file)}")
     terminal.table(
         ["Regime", "Task", "Design", "Main metric", "Steps "],
         (
-            (name, r.setting.task, r.design, r.main_metric, r.setting.options["steps"])
+            (name, r.setting.task, r.design, r.main_metric, _steps(r))
             for name, r in plan.regimes.items()
         ),
     )
@@ -45,15 +46,24 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     terminal.table(
         ["Method", "Kind", "Trials ", "Parameters "],
         (
-            (name, grid.kind, trials, numbers.span(budgets[name]))
+            (
+                name,
+                grid.kind,
+                len(grid.trials),
+                numbers.span(budgets[name]) if grid.uses or any(budgets[name]) else numbers.ABSENT,
+            )
             for name, grid in plan.methods.items()
         ),
     )
     _show_claims(plan)
     with _context(file, "cpu") as context:
         _fetch_and_describe(plan, context)
+    for note in notes:
+        print(note)
     fits = sum(plan.fit_count(*pair) for pair in pairs)
     print(f"{len(pairs):,} cells, {fits:,} fits and {len(plan.gates())} gates.", flush=True)
+    if not (pairs := plan.built_in_pairs()):
+        return
     jobs = max(1, (os.cpu_count() or 1) // protocol.repeatability.threads)
     if device == "cuda":
         jobs = min(jobs, gpus.count())
@@ -64,6 +74,26 @@ def show_check(file: Path, plan: Plan, device: Device) -> None:
     print(f"Roughly {minutes:,.1f} minutes on this machine, from timing {timed}.")
     if any(resources.has_model(regime.setting) for regime in plan.regimes.values()):
         print("That leaves out passing the data through each frozen model, once.")
+
+
+def _steps(regime: Regime) -> object:
+    return numbers.ABSENT if regime.setting.runner else regime.setting.options["steps"]
+
+
+def _outside_notes(plan: Plan, home: Path) -> Iterator[str]:
+    """A check runs no command."""
+    for name in plan.outside():
+        regime = plan.regimes[name]
+        hashed = f"hashes {numbers.listing(regime.setting.data.hashes, 6) or 'no file'}"
+        if regime.resources:
+            runs = sum(plan.fit_count(name, method) for method in regime.parameters)
+            yield f"{name}: runs its command {runs:,} times, which was not timed, and {hashed}."
+        elif found := regime.observed:
+            examples = found.test_examples
+            each = numbers.count(examples, "example") if examples else "one score"
+            yield f"{name}: has {each} for {numbers.count(len(found.seeds), 'seed')}, and {hashed}."
+        else:
+            yield f"{name}: waits for {numbers.listing(files_of(plan, name).absent(home), 6)}."
 
 
 def _show_claims(plan: Plan) -> None:
@@ -100,7 +130,7 @@ def _fetch_and_describe(plan: Plan, context: RunContext) -> None:
 
 def _time_some_cells(plan: Plan, context: RunContext) -> Iterator[float]:
     """Cells spread over the methods, in an order that is still fair if time runs out."""
-    by_method = sorted(plan.pairs(), key=lambda pair: pair[::-1])
+    by_method = sorted(plan.built_in_pairs(), key=lambda pair: pair[::-1])
     count = min(len(by_method), _TIMED_CELLS)
     deadline = perf_counter() + _TIMING_SECONDS
     for n in Random(0).sample(range(count), count):
@@ -133,11 +163,21 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
     from rich.progress import track
 
     from geoaft.gates.power import WANTED_POWER
-    from geoaft.workflow.piloting import edges, forecast, pilot_cells, proposed_grids
+    from geoaft.workflow.piloting import (
+        as_piloted,
+        edges,
+        forecast,
+        pilot_cells,
+        piloted_pairs,
+        proposed_grids,
+    )
 
     with _context(file, device) as context:
         cells = pilot_cells(plan, cores, context)
-        piloted = dict(track(cells, "Searching", len(plan.pairs()), console=Console(stderr=True)))
+        piloted = dict(
+            track(cells, "Searching", len(piloted_pairs(plan)), console=Console(stderr=True))
+        )
+        plan = as_piloted(plan, piloted)
     rows = []
     for (regime, method), cell in piloted.items():
         planned, searched = plan.regimes[regime], plan.is_searched(regime, method)
@@ -170,5 +210,7 @@ def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
         print(
             f"Power is rough: it takes {len(seeds.search)} search seeds on validation as the truth."
         )
+        if plan.outside():
+            print("For a command, it takes the test set to be as large as validation.")
     if (record := file.parent / FOLDER).exists():
         print(f"{record} records the scored examples, to keep them out of test. Commit it.")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,25 +19,13 @@ from geoaft.store import layout
 from geoaft.training.cell import Trainer
 from geoaft.training.environment import this_environment
 from geoaft.training.round_off import NoisyTrainer
+from geoaft.workflow.gaps import Gap, deciding_metrics
+from geoaft.workflow.replaying_outside import OutsideReplay
 from geoaft.workflow.retraining import Batch, batches_behind
 from geoaft.workflow.storing import study_code
 
-_DRAWS, _MULTIPLE = 8, 4
-"""A gap is an edit if it is over this multiple of all that so many changes of round-off did."""
-
-
-class Gap(NamedTuple):
-    """Between a fit's stored score and its replay."""
-
-    seed: int
-    metric: str
-    size: float
-    round_off: float = 0.0
-    """The most that round-off alone was seen to move this metric. It is measured only if needed."""
-
-    @property
-    def may_be_round_off(self) -> bool:
-        return self.size <= _MULTIPLE * self.round_off
+_DRAWS = 8
+"""How many times a fit is trained again, to see what round-off does."""
 
 
 def replay_fits(results: Results, count: int, device: Device) -> Finding:
@@ -55,29 +42,41 @@ def _replay(results: Results, count: int, context: RunContext) -> Finding:
     sample = defaultdict(list)
     for pair, seed in sorted(random.sample(fits, count := min(count, len(fits)))):
         sample[pair].append(seed)
-    exact = provenance.code_digest == study_code(plan) and provenance.environments == (
-        this_environment(context.device),
-    )
+    trained = [each for each in provenance.environments if each.packages]
+    exact = provenance.code_digest == study_code(plan) and trained == [
+        this_environment(context.device)
+    ]
+    outside = OutsideReplay(results, context.home)
     tolerance = None if exact else plan.protocol.repeatability.tolerance
     problems, doubts, largest = [], [], 0.0
     for (regime, method), seeds in sample.items():
+        is_ours = not plan.regimes[regime].setting.runner
+        cause = "round-off alone" if is_ours else "running the command again"
         try:
-            for gap in _gaps(results, regime, method, seeds, tolerance, context):
+            for gap in (
+                _gaps(results, regime, method, seeds, tolerance, context)
+                if is_ours
+                else outside.gaps(regime, method, seeds)
+            ):
                 largest = max(largest, gap.size)
                 text = (
                     f"{method} in {regime}, seed {gap.seed}: {gap.metric} differs by {gap.size:.3g}"
                 )
-                moves = f"round-off alone moves it by {gap.round_off:.2g}"
-                if gap.size <= (tolerance or 0):
+                moves = f"{cause} moves it by {gap.round_off:.2g}"
+                if is_ours and gap.size <= (tolerance or 0):
                     continue
                 if gap.may_be_round_off:
                     doubts.append(f"{text}; {moves}, so an edit cannot be told from that here")
                 else:
-                    problems.append(text if exact else f"{text}, where {moves} at most")
+                    problems.append(
+                        text
+                        if (exact if is_ours else not gap.round_off)
+                        else f"{text}, where {moves} at most"
+                    )
         except InputError as error:
             problems.append(f"{method} in {regime}: {error}")
     rule = "same code and hardware, so exact" if exact else f"tolerance {tolerance:g}"
-    detail = f"{count} fits; largest difference {largest:.3g} ({rule})"
+    detail = f"{count} fits; largest difference {largest:.3g}" + f" ({rule})" * bool(trained)
     return replace(Finding.of(results.folder, "replay", problems, detail), doubts=tuple(doubts))
 
 
@@ -92,13 +91,8 @@ def _gaps(
     """With no tolerance, of every stored score. Otherwise, of the means that decide anything."""
     plan, store = results.lock.current, results.store
     cell, planned = plan.cell(regime, method), plan.regimes[regime]
-    gated = {
-        plan.metric_of(gate, regime)
-        for (_, name), gate in plan.gates().items()
-        if regime in gate.regimes(name)
-    }
     stored = {}
-    for name in planned.metrics if tolerance is None else {planned.main_metric, *gated}:
+    for name in planned.metrics if tolerance is None else deciding_metrics(plan, regime):
         scores = store.final(regime, method, name, cell.final_seeds, planned.examples_of(name))
         if scores is None:
             raise InputError(f"the store's {name} is incomplete")

@@ -55,13 +55,16 @@ def start(workflow: Workflow, run: Run) -> None:
 def _start_locally(workflow: Workflow, run: Run) -> None:
     """Share out this machine's GPUs, and load what the jobs that have to run will import."""
     jobs = [job for job in workflow.dag.needrun_jobs() if job.name in ("prepare", "cell", "costs")]
-    if not jobs:
-        return
-    if run.device == "cuda":
-        count = gpus.count()
-        if "gpu" not in workflow.global_resources:
-            workflow.register_resource("gpu", count)
-    warm.start(run.device, any(run.loads_model(job.name, job.wildcards) for job in jobs))
+    commands = (
+        run.declared(j.wildcards) for j in workflow.dag.needrun_jobs() if j.name == "outside"
+    )
+    count = max((asked.gpus for asked in commands if asked), default=0)
+    if jobs and run.device == "cuda":
+        count = max(count, gpus.count())
+    if count and "gpu" not in workflow.global_resources:
+        workflow.register_resource("gpu", count)
+    if jobs:
+        warm.start(run.device, any(run.loads_model(job.name, job.wildcards) for job in jobs))
 
 
 def was_interrupted(workflow: Workflow) -> bool:

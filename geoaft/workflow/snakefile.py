@@ -12,6 +12,8 @@ from typing import Any, Literal, get_args
 
 import geoaft
 from geoaft.errors import InputError
+from geoaft.protocol.identity import OUTSIDE
+from geoaft.protocol.schema import Resources
 from geoaft.run_context import Device
 from geoaft.store import layout
 from geoaft.workflow import resources
@@ -59,7 +61,15 @@ class Run:
         return self.studies[name]
 
     def threads(self, wildcards: Wildcards) -> int:
-        return self.study(wildcards.study).lock.current.protocol.repeatability.threads
+        asked, plan = self.declared(wildcards), self.study(wildcards.study).lock.current
+        return (asked and asked.threads) or plan.protocol.repeatability.threads
+
+    def declared(self, wildcards: Wildcards) -> Resources | None:
+        """What the regime asks for, if the job runs a user's command."""
+        if not (name := wildcards.get("cell", "")).endswith(OUTSIDE):
+            return None
+        study = self.study(wildcards.study)
+        return study.lock.current.regimes[study.regime_behind(name)].resources
 
     def threads_to_prepare(self, wildcards: Wildcards, cores: int) -> int:
         """The regimes that have a model to run share the cores, since no cell can start yet."""
@@ -74,7 +84,11 @@ class Run:
         def amount(name: str) -> Callable[[Wildcards, int], int]:
             return lambda wildcards, attempt: attempt * getattr(self._needs(job, wildcards), name)
 
-        gpus = int(self.device == "cuda" and job != "store")
+        def gpus(wildcards: Wildcards) -> int:
+            if wildcards.get("cell", "").endswith(OUTSIDE):
+                return asked.gpus if (asked := self.declared(wildcards)) else 0
+            return int(self.device == "cuda" and job != "store")
+
         return {name: amount(name) for name in resources.Needs._fields} | {"gpu": gpus}
 
     def _needs(self, job: str, wildcards: Wildcards) -> resources.Needs:
@@ -83,9 +97,10 @@ class Run:
         if job == "prepare":
             return resources.to_prepare(plan.regimes[study.regime_behind(wildcards.regime)].setting)
         if job == "cell":
-            return resources.to_train(
-                study.job_behind(study.folder / "cells" / f"{wildcards.cell}.json")
-            )
+            work = study.job_behind(study.folder / "cells" / f"{wildcards.cell}.json")
+            if asked := self.declared(wildcards):
+                return resources.to_run(work, asked)
+            return resources.TO_IMPORT if work.methods else resources.to_train(work)
         return resources.to_probe(plan) if job == "costs" else resources.to_tabulate(plan)
 
     def loads_model(self, job: str, wildcards: Wildcards) -> bool:

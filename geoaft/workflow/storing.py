@@ -8,6 +8,7 @@ from geoaft import files
 from geoaft.hashing import sha256
 from geoaft.protocol.identity import cell_code, cuda_code
 from geoaft.protocol.plan import Plan
+from geoaft.runners.reconciling import reconcile
 from geoaft.store import layout
 from geoaft.store.curves import write_curves
 from geoaft.store.metrics import Provenance, tabulate, write_store
@@ -20,12 +21,18 @@ def study_code(plan: Plan) -> str:
     return sha256([sorted({cell_code(plan.cell(*pair)) for pair in plan.pairs()}), cuda_code()])
 
 
-def store_records(study: FrozenStudy, lock_file: Path, folder: Path) -> None:
-    """Store every record that exists, beside a copy of the lock. A missing one leaves a gap."""
+def store_records(study: FrozenStudy, lock_file: Path, folder: Path) -> list[str]:
+    """Store every record that exists, beside a copy of the lock. A missing one leaves a gap.
+
+    So does a cell from outside that disagrees with the others. It returns why each is left out.
+    """
     plan, costs = study.lock.current, study.costs_of(study.finished())
-    cells = [read_record(path) for path in study.jobs if path.exists()]
-    records = [*cells, read_record(costs)] if costs.exists() else cells
-    environments = {record.environment.model_dump_json(): record.environment for record in records}
+    done = [(job, read_record(path)) for path, job in study.jobs.items() if path.exists()]
+    outside, cells = reconcile(plan, done), [record for _, record in done]
+    probes = [read_record(costs)] if costs.exists() else []
+    records = [record for job, record in done if not job.cell.setting.runner] + probes
+    places = (record.environment for record in cells + probes if record.environment.hardware)
+    environments = {place.model_dump_json(): place for place in places}
     provenance = Provenance(
         study=study.lock.study,
         protocol_hash=plan.protocol_hash,
@@ -35,14 +42,17 @@ def store_records(study: FrozenStudy, lock_file: Path, folder: Path) -> None:
         git_commit=_git_commit(study.project),
         environments=tuple(environments.values()),
         computations=tuple(record.computation for record in cells),
+        observed=outside.observed,
     )
     # Several jobs report one trial's counts, and one regime's targets. Each is stored once.
-    distinct = {item[:-1]: item for record in records for item in record.measurements}
+    items = [item for record in records for item in record.measurements] + outside.measurements
+    distinct = {item[:-1]: item for item in items}
     rows = tabulate(distinct.values())
     write_store(folder / layout.METRICS, rows, provenance)
     header = provenance.model_dump(include={"study", "protocol_hash"})
     write_curves(folder / layout.CURVES, [p for record in cells for p in record.curves], header)
     files.write(folder / layout.LOCK, lock_file.read_bytes())
+    return outside.refusals
 
 
 def _git_commit(project: Path) -> str | None:

@@ -71,7 +71,11 @@ class FrozenStudy:
     def _record(self, job: Job) -> Path:
         """A job that either device has finished is done. One on a GPU rests on more code."""
         on_cpu = self.folder / "cells" / f"{job_name(job)}.json"
-        if on_cpu.exists() or not (self.device == "cuda" or self._has_used_a_gpu):
+        if (
+            job.cell.setting.runner
+            or on_cpu.exists()
+            or not (self.device == "cuda" or self._has_used_a_gpu)
+        ):
             return on_cpu
         on_gpu = on_cpu.with_stem(f"{on_cpu.stem}_cuda{cuda_code()[:8]}")
         return on_gpu if self.device == "cuda" or on_gpu.exists() else on_cpu
@@ -86,7 +90,7 @@ class FrozenStudy:
         identities = {
             name: sha256([name, regime.setting.model_dump(mode="json")])[:16]
             for name, regime in self.lock.current.regimes.items()
-            if regime.setting.data.hashes
+            if regime.setting.data.hashes and not regime.setting.runner
         }
         return {
             name: self.folder / "prepared" / f"{cell_label(name, '')}-{identity}"
@@ -95,7 +99,7 @@ class FrozenStudy:
 
     @cached_property
     def cost_record(self) -> Path:
-        return self.costs_of(self.lock.current.pairs())
+        return self.costs_of(self.lock.current.built_in_pairs())
 
     def costs_of(self, pairs: Iterable[Pair]) -> Path:
         """Cells are probed side by side, so any new job means a new probe."""
@@ -104,8 +108,8 @@ class FrozenStudy:
         return self.folder / "costs" / f"{identity[:16]}.json"
 
     def finished(self) -> list[Pair]:
-        """The cells whose jobs are all done."""
-        pairs = self.lock.current.pairs()
+        """The cells that GeoAFT trains, and whose jobs are all done."""
+        pairs = self.lock.current.built_in_pairs()
         return [pair for pair in pairs if all(path.exists() for path in self.jobs_of(*pair))]
 
     def awaited_by(self, name: str) -> list[Path]:
@@ -131,8 +135,10 @@ class FrozenStudy:
     @cached_property
     def _by_label(self) -> dict[str, list[Pair]]:
         found: dict[str, list[Pair]] = {}
-        for pair in self.lock.current.pairs():
-            found.setdefault(cell_label(*pair), []).append(pair)
+        for regime, method in (plan := self.lock.current).pairs():
+            is_shared = plan.regimes[regime].setting.runner == "imported"
+            label = cell_label(regime, "" if is_shared else method)
+            found.setdefault(label, []).append((regime, method))
         return found
 
     def regime_behind(self, name: str) -> str:
@@ -143,7 +149,14 @@ class FrozenStudy:
         return self.job_behind(self.folder / "cells" / f"{name}.json").cell.regime
 
     def records(self) -> list[Path]:
-        return [*self.jobs, self.cost_record]
+        return [*self.jobs, *[self.cost_record] * bool(self.lock.current.built_in_pairs())]
+
+    @property
+    def identity(self) -> str:
+        """Of all its records."""
+        if not self.lock.current.outside():
+            return self.cost_record.stem
+        return sha256([path.name for path in self.records()])[:16]
 
 
 def preregistrations(project: Path = Path()) -> list[Path]:

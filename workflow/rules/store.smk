@@ -13,7 +13,7 @@ rule store:
         **RUN.needs("store"),
     params:
         # An undone edit brings back records that are older than the store.
-        identity=lambda wildcards: RUN.study(wildcards.study).cost_record.stem,
+        identity=lambda wildcards: RUN.study(wildcards.study).identity,
     message:
         "{wildcards.study}: storing metrics"
     shell:

@@ -30,6 +30,28 @@ rule cell:
         "{WARM_JOB} cell {RUN.device} {wildcards.study:q} {output:q} 2>>{log:q} | tee -a {log:q}"
 
 
+rule outside:
+    """As `cell`, for a user's command or an import. It gets the environment as the user has it."""
+    input:
+        lambda wildcards: scheduling.cell_inputs(workflow, RUN, wildcards),
+    output:
+        "results/{study}/cells/{cell}.json",
+    log:
+        "results/{study}/logs/{cell}.log",
+    wildcard_constraints:
+        cell=f".+{OUTSIDE}",
+    threads: RUN.threads
+    resources:
+        **RUN.needs("cell"),
+    message:
+        "{wildcards.study}: running {wildcards.cell}"
+    shell:
+        "{JOB} outside {wildcards.study:q} {output:q} {log:q} 2>>{log:q} | tee -a {log:q}"
+
+
+ruleorder: outside > cell
+
+
 rule costs:
     """Time and memory of one fit per cell. Locally it takes every core, so that it runs alone."""
     input:

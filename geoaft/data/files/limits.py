@@ -6,6 +6,8 @@ TEXT_BYTES = 100_000_000
 """Of a table or of plain text."""
 ARRAY_BYTES = 1_000_000_000
 """Of embeddings or images, both on disk and unpacked."""
+RESULT_BYTES, RESULT_ROWS = 500_000_000, 20_000_000
+"""Of a table of scores, which has a row for each method, seed and example."""
 EXAMPLES = 1_000_000
 NUMBERS = 10_000_000
 """Rows × features of a table."""

@@ -65,12 +65,16 @@ def _shown(name: str) -> str:
     return repr(name).replace("\ufe0f", r"\ufe0f")
 
 
-def splits(values: Sequence[str], place: Place) -> list[str]:
+def split_names(values: Sequence[str], place: Place) -> list[str]:
     assigned = [SPLITS.get(value.strip().casefold(), "") for value in values]
     if "" in assigned:
         n = assigned.index("")
         raise InputError(f"{place(n)} has the split {values[n]!r}; write train, validation or test")
-    if "train" not in assigned:
+    return assigned
+
+
+def splits(values: Sequence[str], place: Place) -> list[str]:
+    if "train" not in (assigned := split_names(values, place)):
         raise InputError("no example has the split 'train'; mark some, or give no splits")
     return assigned
 

@@ -47,7 +47,7 @@ def read(data: OwnData, home: Path, numeric_labels: bool) -> Dataset:
     parts = []
     for split, name in data.paths().items():
         path = home / Path(name).expanduser()
-        with _reading(path, home):
+        with reading(path, home):
             parts.append(_Part(split or "", path, *_load(path, data)))
             if parts[-1].form != parts[0].form:
                 raise InputError(f"this is no {parts[0].form}, as {parts[0].path.name} is")
@@ -58,7 +58,7 @@ def read(data: OwnData, home: Path, numeric_labels: bool) -> Dataset:
 
 
 @contextmanager
-def _reading(path: Path, home: Path) -> Iterator[None]:
+def reading(path: Path, home: Path) -> Iterator[None]:
     with under(file=path):
         try:
             yield
@@ -74,16 +74,8 @@ def _load(path: Path, data: OwnData) -> tuple[str, tuple[tuple[str, bytes], ...]
         _refuse_columns(data, "a folder")
         files = tuple(_gather(path).items())
         return f"folder of {'texts' if _suffix(files[0][0]) in _TEXT else 'images'}", files
-    packed = _suffix(path.name) == ".gz"
-    name = path.stem if packed else path.name
-    limit = limits.ARRAY_BYTES if _suffix(name) == ".npz" else limits.TEXT_BYTES
-    limits.refuse_over(limit, path.stat().st_size, "bytes")
-    with gzip.open(path) if packed else path.open("rb") as file:
-        content = file.read(limit + 1) if packed else file.read()
-    if len(content) > limit:
-        raise InputError(f"it unpacks to over the limit of {limit:,} bytes; use a part of it")
-    if not content.strip():
-        raise InputError("this file is empty")
+    is_arrays = path.name.lower().endswith((".npz", ".npz.gz"))
+    name, content = load_file(path, limits.ARRAY_BYTES if is_arrays else limits.TEXT_BYTES)
     if _suffix(name) == ".npz":
         _refuse_columns(data, "an .npz file")
         return ".npz file", ((name, content),)
@@ -92,6 +84,19 @@ def _load(path: Path, data: OwnData) -> tuple[str, tuple[tuple[str, bytes], ...]
     if _suffix(name) not in tables.READERS:
         raise InputError(f"save it as one of {', '.join(tables.READERS)} or .npz, with that ending")
     return "table", ((name, content),)
+
+
+def load_file(path: Path, limit: int) -> tuple[str, bytes]:
+    """Its name and its bytes, unpacked if it ends in .gz."""
+    packed = _suffix(path.name) == ".gz"
+    limits.refuse_over(limit, path.stat().st_size, "bytes")
+    with gzip.open(path) if packed else path.open("rb") as file:
+        content = file.read(limit + 1) if packed else file.read()
+    if len(content) > limit:
+        raise InputError(f"it unpacks to over the limit of {limit:,} bytes; use a part of it")
+    if not content.strip():
+        raise InputError("this file is empty")
+    return path.stem if packed else path.name, content
 
 
 @lru_cache(maxsize=4)

@@ -102,7 +102,7 @@ def _delimited(content: bytes, data: OwnData, delimiters: str = ",\t;|") -> Tabl
     if data.columns:
         delimiter, start = _fit_columns(text, data.columns, delimiters), -1
     else:
-        delimiter, start = _find_header(text, wanted, delimiters)
+        delimiter, start = find_header(text, wanted, delimiters)
     try:
         table = _parse(text, delimiter, start, data, quoted=True)
     except InputError:
@@ -156,7 +156,7 @@ def _fit_columns(text: str, columns: Sequence[str], delimiters: str) -> str:
     )
 
 
-def _find_header(text: str, wanted: Sequence[str], delimiters: str) -> tuple[str, int]:
+def find_header(text: str, wanted: Sequence[str], delimiters: str) -> tuple[str, int]:
     """The delimiter and the first row that give most of the wanted names, and the most cells."""
     found = {}
     for delimiter in delimiters:
@@ -213,20 +213,22 @@ def _json_lines(content: bytes, data: OwnData) -> Table:
     records = {}
     for n, line in enumerate(decode(content).split("\n"), 1):
         if line.strip():
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", error)
-                raise InputError(
-                    f"line {n} is not JSON ({cause}); write one object a line"
-                ) from None
-            if not isinstance(record, dict):
-                raise InputError(f'line {n} is not an object, such as {{"text": "..."}}')
-            records[n] = record
+            records[n] = json_record(line, n)
             limits.refuse_over(limits.EXAMPLES, len(records), "lines")
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     header = _only(header, data.headings())
     return Table(header, {n: [*map(row.get, header)] for n, row in records.items()}, "line")
+
+
+def json_record(line: str | bytes, number: int) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
+        raise InputError(f"line {number} is not JSON ({cause}); write one object a line") from None
+    if not isinstance(record, dict):
+        raise InputError(f'line {number} is not an object, such as {{"text": "..."}}')
+    return record
 
 
 def _parquet(content: bytes, data: OwnData) -> Table:

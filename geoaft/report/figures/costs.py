@@ -20,8 +20,10 @@ _LEFT, _HEIGHT = 44, 105
 
 def costs(study: Study) -> Canvas:
     """A row per metric, and a panel per cost: each cell's gain over no adapter."""
-    groups = study.by_units()
-    used = {role_of(study.plan, method) for method in study.plan.methods if method != BASE}
+    groups = study.by_units(study.trained_here)
+    used = {
+        role_of(study.plan, method) for _, method in study.plan.built_in_pairs() if method != BASE
+    }
     roles = [role for role in ROLES if role in used]
     legend = {role.title: marks(role) for role in roles}
     top, step = legend_height(legend), (WIDTH - _LEFT) / len(_SHOWN)

@@ -1,0 +1,1 @@
+"""Scores that were computed outside GeoAFT: result tables, and lm-evaluation-harness's logs."""
