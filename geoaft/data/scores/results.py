@@ -68,11 +68,6 @@ class Wanted:
         for source in self.sources:
             with reading(path := home / str(source.find(home)), home):
                 for method, seed, fit in self._fits(path, source):
-                    if method not in found:
-                        raise InputError(
-                            f"the regime has {unknown('method', method, found)}. "
-                            "Register every method that the results hold"
-                        )
                     found[method][seed] = fit
         named = {fit_name(m, seed): fit for m, fits in found.items() for seed, fit in fits.items()}
         seen = {seed for fits in found.values() for seed in fits if seed is not None}
@@ -94,6 +89,12 @@ class Wanted:
         table = ScoreTable(columns, self.metrics)
         if (methods := table.names("method")) is None and not source.method:
             columns.require("method")
+        for code, method in enumerate(methods.cells if methods else ()):
+            if methods and method not in self.methods:
+                place = columns.first_place(methods)(code)
+                raise InputError(
+                    f"{place}: the regime has {unknown('method', method, self.methods)}"
+                )
         rows = np.arange(len(columns.numbers))
         if splits := table.splits():
             if "test" not in splits.cells:

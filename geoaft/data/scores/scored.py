@@ -12,6 +12,8 @@ from geoaft.errors import InputError
 from geoaft.hashing import sha256
 from geoaft.measures import Metric, Observed
 
+_HARDLY_ANY = 3  # examples
+
 Values = Mapping[str, NDArray[np.float64]]
 """By metric: one score for each example or group, or a single one with no axis."""
 
@@ -68,13 +70,17 @@ def _some(verb: str, examples: Sequence[str]) -> str:
 def copied_seeds(by_seed: Mapping[int, Values]) -> tuple[int, int] | None:
     """Two seeds that are one run, unless chance explains their equal scores.
 
-    It does where every example has the same score, as at a ceiling. With one score for each seed,
-    it does unless all the seeds agree.
+    It does where every example has the same score, as at a ceiling, and where two other seeds
+    differ on hardly any example. With one score for each seed, it does unless all seeds agree.
     """
     scores = {seed: np.stack([*values.values()]) for seed, values in by_seed.items()}
-    pairs = [(a, b) for a, b in combinations(scores, 2) if np.array_equal(scores[a], scores[b])]
-    if pairs and scores[pairs[0][0]].ndim == 1:
-        return pairs[0] if len(pairs) == len(scores) * (len(scores) - 1) // 2 else None
+    apart = {(a, b): (scores[a] != scores[b]).any(0).sum() for a, b in combinations(scores, 2)}
+    if not (pairs := [pair for pair, count in apart.items() if not count]):
+        return None
+    if (first := scores[pairs[0][0]]).ndim == 1:
+        return pairs[0] if len(pairs) == len(apart) else None
+    if any(0 < count <= min(_HARDLY_ANY, first.shape[1] / 20) for count in apart.values()):
+        return None
     return next((pair for pair in pairs if np.ptp(scores[pair[0]], axis=1).any()), None)
 
 
