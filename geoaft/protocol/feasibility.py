@@ -154,9 +154,13 @@ def _check_sign_test(plan: Plan) -> None:
 
 
 def budget_warnings(plan: Plan) -> list[str]:
-    """Gates that some choice of trials would make invalid."""
+    """Gates that some choice of trials, or scores still to come, would make invalid."""
     warnings = []
     for (name, stands_in), gate in plan.gates().items():
+        as_fraction = plan.scale_of(gate, stands_in).model_copy(update={"fraction": True})
+        is_unknown = any(plan.regimes[each].awaits_scores for each in gate.regimes(stands_in))
+        if is_unknown and (fault := margin_fault(gate.margin, as_fraction, gate.kind)):
+            warnings.append(f"gates.{name}.margin: if the scores lie between 0 and 1, {fault}")
         for regime, comparator in product(gate.regimes(stands_in), gate.comparators):
             counts = plan.regimes[regime].parameters
             most, least = max(counts[gate.method]), min(counts[comparator])

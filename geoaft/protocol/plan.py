@@ -33,7 +33,7 @@ class Regime(Options):
     resources: Resources | None = Field(default=None, exclude_if=unused)
     """Of a user's command."""
     observed: Observed | None = Field(default=None, exclude_if=unused)
-    """Of imported results that existed when it was frozen."""
+    """In a lock: of imported results that existed when it was frozen."""
 
     def settled(self, observed: Observed | None) -> "Regime":
         if (observed := self.observed or observed) is None:
@@ -48,7 +48,14 @@ class Regime(Options):
             for name, metric in self.metrics.items()
         }
         setting = self.setting.model_copy(update={"data": data})
-        return self.model_copy(update={"setting": setting, "metrics": metrics})
+        return self.model_copy(
+            update={"setting": setting, "metrics": metrics, "observed": observed}
+        )
+
+    @property
+    def awaits_scores(self) -> bool:
+        """Whether its examples and its scale are still unknown."""
+        return bool(self.setting.runner) and self.observed is None
 
     @property
     def seeds_per_job(self) -> int:
@@ -99,9 +106,7 @@ class Plan(Options):
         if not (outside := self.outside()):
             return self
         regimes = {name: self.regimes[name].settled(observed.get(name)) for name in outside}
-        known = filter(
-            None, (self.regimes[name].observed or observed.get(name) for name in outside)
-        )
+        known = filter(None, (regime.observed for regime in regimes.values()))
         final = self.protocol.seeds.final or next((each.seeds for each in known), (0,))
         seeds = self.protocol.seeds.model_copy(update={"final": final})
         protocol = self.protocol.model_copy(update={"seeds": seeds})

@@ -32,6 +32,8 @@ def check_pool(plan: Plan, gate: Gate) -> None:
     for first, second in combinations(gate.pooled, 2):
         both, regimes = f"{first!r} and {second!r}", (plan.regimes[first], plan.regimes[second])
         names = (plan.metric_of(gate, first), plan.metric_of(gate, second))
+        if any(regime.awaits_scores for regime in regimes):  # the gate checks again, later
+            continue
         _check_scale(both, names, *regimes)
         _check_test_sets(both, names, *regimes)
 
@@ -80,6 +82,6 @@ def _check_test_sets(both: str, names: tuple[str, str], ours: Regime, theirs: Re
 
 def _data_hashes(regime: Regime) -> set[str]:
     options, hashes = regime.setting.options, regime.setting.data.hashes
-    if not options.get("data"):
+    if regime.setting.runner or not options.get("data"):
         return set()
     return {digest for name, digest in hashes.items() if name != options.get("model")}

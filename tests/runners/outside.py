@@ -23,7 +23,7 @@ if method == "hangs":
 if method == "silent":
     sys.exit()
 ballast = b"x" * (60_000_000 if method == "heavy" else 0)
-shift = 0 if method == "unseeded" else int(seed)
+shift = 0 if method == "unseeded" else 3 * int(seed)
 with open(out, "w") as file:
     print("split,example,accuracy", file=file)
     for split in ("validation", "test"):

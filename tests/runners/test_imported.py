@@ -13,6 +13,7 @@ from geoaft.data.own import OwnData
 from geoaft.data.scores.results import Source, Wanted
 from geoaft.errors import InputError
 from geoaft.measures import Metric
+from geoaft.protocol.feasibility import budget_warnings
 from geoaft.protocol.freezing import plan_of
 from geoaft.workflow.publishing import publish
 from tests.projects import small_study
@@ -277,3 +278,24 @@ def test_a_pattern_may_not_choose_between_runs(tmp_path):
         ROWS.to_csv(tmp_path / name)
     with pytest.raises(InputError, match=r"matches a1\.csv and a2\.csv"):
         read(tmp_path, "a*.csv")
+
+
+def test_a_gate_over_regimes_that_are_still_to_come_learns_their_scale_from_the_scores(project):
+    study = imported(gates={"wins": claim(regime=["own", "other"])})
+    study["regimes"]["other"] = {
+        "task": "imported",
+        "results": "b.csv",
+        "metrics": {"em": "higher"},
+    }
+    project.freeze(study)
+    put(project, "runs.csv", ROWS)
+    put(project, "b.csv", (other := table(examples=50)).rename(columns={"accuracy": "em"}))
+    project.run_in_process()
+    leads = [each.groupby("method")["accuracy"].mean().diff().iloc[1] for each in (ROWS, other)]
+    assert project.gates().loc["wins", "verdict"] == "passed"
+    assert project.gates().loc["wins", "estimate"] == pytest.approx(-sum(leads) / 2)
+
+
+def test_a_margin_that_may_be_in_points_is_warned_of_while_the_scale_is_unknown(project):
+    (warning,) = budget_warnings(project.freeze(imported(gates={"wins": claim(margin=2)})).current)
+    assert "for 2 points write 0.02" in warning
