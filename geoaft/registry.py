@@ -99,10 +99,10 @@ def extend(entries: Mapping[Component, Any]) -> None:
     _added.update(entries)
 
 
-def locate(table: str, name: object) -> str:
+def locate(table: str, name: object, also: Mapping[str, str] | None = None) -> str:
     """The `module:attribute` of an entry."""
     own = {n: f"{e.__module__}:{e.__name__}" for (t, n), e in _added.items() if t == table}
-    known = REGISTRY[table] | OUTSIDE.get(table, {}) | own
+    known = REGISTRY[table] | dict(also or {}) | own
     if not isinstance(name, str) or name not in known:
         raise InputError(unknown(table, name, known))
     return known[name]
@@ -113,7 +113,12 @@ def is_outside(table: str, name: str) -> bool:
     return name in OUTSIDE[table] and (table, name) not in _added
 
 
-def load(table: str, name: object) -> Any:
+def load(table: str, name: object, also: Mapping[str, str] | None = None) -> Any:
     if isinstance(name, str) and (table, name) in _added:
         return _added[table, name]
-    return resolve_name(locate(table, name))
+    return resolve_name(locate(table, name, also))
+
+
+def load_for_study(table: str, name: object) -> Any:
+    """A task or a method, of those that a preregistration can name."""
+    return load(table, name, OUTSIDE[table])

@@ -75,7 +75,11 @@ def _keep_metrics(new: dict[str, Any], old: dict[str, Any], plan: Plan) -> None:
 def _today(table: str, kind: str, options: dict[str, Any]) -> Any:
     """Frozen options as they read today, or None if an edited plug-in no longer takes them."""
     try:
-        return registry.load(table, kind).parse(options, from_lock=True).model_dump(mode="json")
+        return (
+            registry.load_for_study(table, kind)
+            .parse(options, from_lock=True)
+            .model_dump(mode="json")
+        )
     except InputError:
         return None
 

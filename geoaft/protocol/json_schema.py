@@ -16,7 +16,7 @@ def json_schema() -> dict[str, Any]:
         block["properties"][key]["enum"] = [*registry.REGISTRY[table], *registry.OUTSIDE[table]]
         block["allOf"] = []
         for name in block["properties"][key]["enum"]:
-            own = _options(kind := registry.load(table, name), definitions)
+            own = _options(kind := registry.load_for_study(table, name), definitions)
             if table == "task" and (bare := kind.specialise({})) is not kind:  # with no model
                 own["properties"] = _options(bare, definitions)["properties"] | own["properties"]
             own["properties"] |= dict.fromkeys(block["properties"], True)

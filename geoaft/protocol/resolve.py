@@ -145,7 +145,7 @@ def _base_rates(written: Preregistration) -> tuple[float, ...]:
     for stem, regime in written.regimes.items():
         with under("regimes", stem, "task"):
             if not registry.is_outside("task", regime.task):
-                ends += registry.load("task", regime.task).base_rates
+                ends += registry.load_for_study("task", regime.task).base_rates
     if not ends:
         return ()
     low, high, trials = min(ends), max(ends), written.search.trials
@@ -155,7 +155,7 @@ def _base_rates(written: Preregistration) -> tuple[float, ...]:
 
 def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> Variants[Method]:
     with under("kind"):
-        kind: type[Method] = registry.load("method", entry.kind)
+        kind: type[Method] = registry.load_for_study("method", entry.kind)
     fixed, grid = entry.model_extra or {}, dict(entry.grid)
     if entry.kind == BASE and not grid and "lr" not in fixed:
         grid = {"lr": base_rates}
@@ -167,7 +167,7 @@ def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> V
 
 def _tasks(entry: RegimeEntry) -> Variants[Any]:
     with under("task"):
-        kind = registry.load("task", entry.task)
+        kind = registry.load_for_study("task", entry.task)
     return Variants.of(kind, entry.model_extra or {}, entry.sweep, "sweep")
 
 

@@ -205,9 +205,12 @@ class Study:
         return [m for m in in_order(self.plan) if any(m in self.cells[r] for r in regimes)]
 
     def subject(self, regime: str) -> str:
-        """The method that others are set against: the map's, or else a geometry."""
+        """The method that others are set against: the map's, or else a geometry or a user's own."""
         rule, cells = self.plan.protocol.map, self.cells[regime]
-        return rule.method if rule and rule.method in cells else next(iter(cells))
+        gated = (
+            gate.method for gate in self.plan.gates().values() if regime not in self.trained_here
+        )
+        return next(m for m in (rule and rule.method, *gated, *cells) if m and m in cells)
 
     @cached_property
     def subjects(self) -> list[str]:

@@ -84,7 +84,7 @@ class Run:
         def amount(name: str) -> Callable[[Wildcards, int], int]:
             return lambda wildcards, attempt: attempt * getattr(self._needs(job, wildcards), name)
 
-        def gpus(wildcards: Wildcards) -> int:
+        def gpus(wildcards: Wildcards, attempt: int) -> int:
             if wildcards.get("cell", "").endswith(OUTSIDE):
                 return asked.gpus if (asked := self.declared(wildcards)) else 0
             return int(self.device == "cuda" and job != "store")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from snakemake.iocontainers import Wildcards
 
 from geoaft.errors import InputError
 from geoaft.protocol.freezing import plan_of
@@ -16,9 +17,16 @@ from geoaft.workflow import gpus, resources
 from geoaft.workflow.collecting import collect
 from geoaft.workflow.piloting import as_piloted, forecast
 from geoaft.workflow.running import train_job
+from geoaft.workflow.snakefile import Run
 from geoaft.workflow.studies import open_study
 from tests.projects import TOY
 from tests.runners.outside import SCRIPT, calls, claim, external, failures, prepare, put
+
+
+@pytest.fixture(autouse=True)
+def _no_page(project):
+    """It takes longer than these runs do. Whole runs of Snakemake still make one."""
+    project.render = lambda: None
 
 
 def run_jobs():
@@ -78,8 +86,7 @@ def test_braces_that_are_no_placeholder_stay():
 
 def test_the_peak_memory_is_the_commands_own(project):
     prepare(project, external({"heavy": [3], "light": [4]}, [0]))
-    collect(run_jobs())
-    project.collect()
+    project.run_in_process()
     store = project.results().store
     heavy, light = (store.cost("own", m, "peak_memory_bytes") for m in ("heavy", "light"))
     assert light < 40e6 < 60e6 < heavy < 100e6
@@ -202,3 +209,13 @@ def test_killing_a_run_ends_its_command(project):
     run.kill()
     run.communicate()
     assert has_ended(int(marker.read_text()))
+
+
+def test_snakemake_is_asked_for_what_the_regime_declares(project):
+    study = external({"mine": [3]}, [0])
+    study["regimes"]["own"]["resources"] = {"minutes": 7, "mem_mb": 1500, "threads": 2, "gpus": 3}
+    prepare(project, study)
+    run, (record,) = Run({}), open_study("small").jobs
+    wildcards = Wildcards(fromdict={"study": "small", "cell": record.stem})
+    asked = {name: amount(wildcards, 1) for name, amount in run.needs("cell").items()}
+    assert (asked, run.threads(wildcards)) == ({"mem_mb": 2000, "runtime": 12, "gpu": 3}, 2)

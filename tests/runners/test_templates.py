@@ -21,7 +21,7 @@ def test_a_template_runs_as_it_stands_to_an_audited_verdict(tmp_path, template):
     make_study_folder(tmp_path, template)
     project = Project(tmp_path)
     project.call("geoaft", "freeze", STARTER)
-    assert "starter (this run): gates 1 " in project.snakemake(cores=1)
+    assert "starter (this run): gates 1 " in project.snakemake()
     assert "Sound." in project.call("geoaft", "audit", "--replay", 1, "--run-plugins")
 
 
