@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from geoaft.geometry.family import Family
 from geoaft.geometry.heads import for_heads
-from geoaft.geometry.vectors import by_largest, total
+from geoaft.geometry.vectors import by_largest, power_of_share, total
 from geoaft.kernels.bounds import descending_inwards
 from geoaft.kernels.formula import Formula, Score
 from geoaft.options import Options, Start
@@ -20,7 +20,7 @@ LOWEST, HIGHEST = 1, 8
 @Formula
 def lp(u: Tensor, v: Tensor, log_p: Tensor) -> Tensor:
     p, (largest, gaps) = _exponent(log_p), by_largest(u - v)
-    powers = total(gaps.abs().pow(p)).clamp(min=0.5)  # below 1 only where the largest gap is 0
+    powers = total(power_of_share(gaps, p)).clamp(min=0.5)  # below 1 only where the largest gap is 0
     return -largest * powers.pow(1 / p)
 
 

@@ -36,5 +36,10 @@ def by_largest(x: Tensor) -> tuple[Tensor, Tensor]:
     return largest, x / largest.clamp(min=2.0**-126)
 
 
+def power_of_share(x: Tensor, p: Tensor) -> Tensor:
+    """|x|^p, for |x| ≤ 1 and 1 ≤ p ≤ 8. Within those bounds a kernel has a shorter way."""
+    return x.abs().pow(p) if isinstance(x, Tensor) else x.power_of_share(p)
+
+
 def times(matrix: Tensor, x: Tensor) -> Tensor:
     return (matrix * x[..., None, :]).sum(-1)

@@ -10,6 +10,8 @@ from geoaft.kernels.dispatch import runs_triton
 
 def descending_inwards(parameter: Tensor, low: float, high: float) -> Tensor:
     """The parameter itself. At or past a bound, it gets only gradients that lead back inside."""
+    if not torch.is_grad_enabled():
+        return parameter
     found: Tensor = _Inwards.apply(parameter, low, high)  # type: ignore[no-untyped-call]
     return found
 

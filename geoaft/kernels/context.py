@@ -71,7 +71,7 @@ class Call(NamedTuple):
 
     def _token_major(self, like: Tensor, width: int) -> Tensor:
         """Laid out as (batch, tokens, heads, width), as a Transformer goes on with."""
-        return like.new_empty(len(like), like.shape[2], self.q.shape[1], width).transpose(1, 2)
+        return like.new_empty(like.shape[0], like.shape[2], self.q.shape[1], width).transpose(1, 2)
 
 
 def dropout_seed(device: torch.device) -> Tensor:

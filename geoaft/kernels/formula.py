@@ -54,7 +54,7 @@ class Score(NamedTuple):
         return [_rows(p, like, torch.float32) for p in self.parameters if p is not None]
 
     def can_compile(self, m: int) -> bool:
-        sizes = [p.numel() // len(p) for p in self.parameters if p is not None]
+        sizes = [p.numel() // p.shape[0] for p in self.parameters if p is not None]
         return 2 * m + sum(sizes) <= _MOST_INPUTS
 
     def signature(self, query_size: int, key_size: int) -> str:
@@ -78,7 +78,8 @@ def _nested(functions: Sequence[Callable[..., Tensor]]) -> Callable[..., Tensor]
 
 def for_heads(values: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """Parameters in the dtype of `like`, with a row for each of its heads, where heads share."""
-    values, sharing = values.to(dtype or like.dtype), like.shape[1] // len(values)
+    dtype, sharing = dtype or like.dtype, like.shape[1] // values.shape[0]
+    values = values if values.dtype == dtype else values.to(dtype)
     return values if sharing == 1 else values.repeat_interleave(sharing, 0)
 
 

@@ -1,6 +1,7 @@
 """Fused attention as a differentiable operation, and as two operators for `torch.compile`."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -34,7 +35,10 @@ def fused_attention(
     seed = dropout_seed(q.device) if context.dropout else None
     rules = (context.mask, context.bias, seed, signature, float(context.scale))
     flags = (bool(context.is_causal), float(context.dropout))
-    out: Tensor = _Attention.apply(*tokens, u, v, *rules, *flags, *parameters)  # type: ignore[no-untyped-call]
+    if torch.is_grad_enabled():
+        out: Tensor = _Attention.apply(*tokens, u, v, *rules, *flags, *parameters)  # type: ignore[no-untyped-call]
+    else:
+        out, _ = _run_forward(*tokens, u, v, joined(q, parameters), *rules, *flags)
     out = out if out.shape[3] == values.shape[3] else out[..., : values.shape[3]]
     return out.to(result_dtype(q))
 
@@ -71,7 +75,7 @@ def for_kernels(tensor: Tensor) -> Tensor:
     return torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor
 
 
-def joined(like: Tensor, parameters: tuple[Tensor, ...]) -> Tensor:
+def joined(like: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     if not parameters:
         return like.new_empty(like.shape[1], 0, dtype=torch.float32)
     return torch.cat([parameter.flatten(1) for parameter in parameters], 1)
@@ -130,16 +134,19 @@ def _backward_shapes(*arguments: Any) -> list[Tensor]:
     return [*call.gradients(arguments[3]), call.parameters.new_empty(call.parameters.numel())]
 
 
-class _Attention(torch.autograd.Function):
+def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
     """Eager calls go around the operators, whose first use loads torch's compiler."""
+    run: Any = _forward_operator if torch.compiler.is_compiling() else _forward
+    out, softmax = run(*arguments)
+    return out, softmax
 
+
+class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         tokens, rules, options = arguments[:5], arguments[5:8], arguments[8:12]
         tensors = (*tokens, joined(tokens[0], arguments[12:]), *rules)
-        run = _forward_operator if torch.compiler.is_compiling() else _forward
-        out: Tensor
-        out, softmax = run(*tensors, *options)
+        out, softmax = _run_forward(*tensors, *options)
         ctx.save_for_backward(out, softmax, *tensors)
         ctx.options, ctx.shapes = options, [parameter.shape for parameter in arguments[12:]]
         ctx.wanted = [x is not None and x.requires_grad for x in tokens]

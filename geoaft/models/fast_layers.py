@@ -16,7 +16,6 @@ from transformers.activations import GELUActivation, GELUTanh, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from geoaft.kernels.allocator import keep_freed_memory
-from geoaft.kernels.centring import centred
 from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import suits_cpu_kernels
 from geoaft.kernels.frozen_product import FrozenLinear
@@ -115,7 +114,7 @@ def _attend(
         scale = q.shape[3] ** -0.5 if kwargs.get("scaling") is None else kwargs["scaling"]
         is_causal = implies_causality(module, q, mask, kwargs.get("is_causal"))
         context = Context(scale, mask, None, is_causal, dropout)
-        return fused_attention(q, centred(q, k, scale), v, context).transpose(1, 2), None
+        return fused_attention(q, k, v, context).transpose(1, 2), None
     return plain_attention(module, q, k, v, mask, **kwargs)
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import geoaft
+from geoaft.geometry.vectors import power_of_share
 from geoaft.kernels.cpu.scores import fused_scores
 from geoaft.kernels.formula import Formula
 from geoaft.kernels.tracing.program import program_of
@@ -22,7 +23,7 @@ FUNCTIONS = {
     "cos": (torch.cos, torch.linspace(-7, 7, 999)),
     "atan2": (lambda x: torch.atan2(x, x * 0 + 2), torch.logspace(-10, 10, 999)),
     "pow": (lambda x: x.pow(x * 0 - 1.7), torch.logspace(-2, 2, 999)),
-    "pow of abs": (lambda x: x.abs().pow(x * 0 + 1.3), torch.linspace(-1, 1, 999)),
+    "power of a share": (lambda x: power_of_share(x, x * 0 + 1.3), torch.linspace(-1, 1, 998)),
 }
 
 

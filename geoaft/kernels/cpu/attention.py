@@ -22,7 +22,9 @@ def backward(
         grads[1] if call.v is None else grads[4],
     )
     given = (call.signature, call.sources(), call.parameters, out)
-    return launch(*given, _attention(call, softmax, *grads[:3]), out_grad, of_sources).sum(0)
+    found = launch(*given, _attention(call, softmax, *grads[:3]), out_grad, of_sources)
+    assert found is not None
+    return found
 
 
 def _laid_out(call: Call) -> Call:

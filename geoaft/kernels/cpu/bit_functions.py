@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geoaft.kernels.tracing.functions import ROUNDER, polynomial
+from geoaft.kernels.tracing.functions import LOG2_E, ROUNDER, polynomial
 from geoaft.kernels.tracing.graph import Node, Value, apply, if_less, maximum
 
 _ROOT_HALF = float(np.float32(0.5**0.5))
@@ -30,28 +30,33 @@ def _exp2_slope(x: Any) -> Any:
 def _exp2(x: Node) -> Node:
     """To a relative 3e-7. It is exactly 0 from −127 down, and 1 at 0."""
     x, biased = maximum(x, -127), ROUNDER + 127
-    fraction = x - (x + biased - biased)
-    power = polynomial(fraction, _exp2_slope, -0.5, 0.5 + 1e-6, 4) * fraction + 1
-    return power * _bits("shl", x + biased, 23)
+    return _near_one(x - (x + biased - biased)) * _bits("shl", x + biased, 23)
 
 
-def _log2_slope(x: Any) -> Any:
-    return np.log2(1 + x) / x
+def _bounded_exp2(x: Node) -> Node:
+    """For |x| ≤ 126, whose whole part can be added to an exponent's bits."""
+    shifted = x + ROUNDER
+    return _bits("add", _near_one(x + (ROUNDER - shifted)), _bits("shl", shifted, 23))
 
 
-def _log2(degree: int, x: Node) -> Node:
-    """To an absolute 1e-7 at degree 8, and 6e-7 at degree 7. It is −127 at 0, and 0 at 1."""
+def _near_one(fraction: Node) -> Node:
+    return polynomial(fraction, _exp2_slope, -0.5, 0.5 + 1e-6, 4) * fraction + 1
+
+
+def _log2_slope(squared: Any) -> Any:
+    return 2 * LOG2_E * np.arctanh(np.sqrt(squared)) / np.sqrt(squared)
+
+
+def _log2(x: Node) -> Node:
+    """To a relative 2e-7, by the series of artanh. It is −127 at 0, and 0 at 1."""
     exponent = _bits("ashr", _bits("sub", x, _ROOT_HALF), 23)
-    offset = _bits("sub", x, _bits("shl", exponent, 23)) - 1  # the mantissa is in [√½, √2)
-    slope = polynomial(offset, _log2_slope, _ROOT_HALF - 1, 2**0.5 - 1, degree - 1)
-    return slope * offset + apply("from_integer", exponent)
+    mantissa = _bits("sub", x, _bits("shl", exponent, 23))  # in [√½, √2)
+    ratio = apply("divide", mantissa - 1, mantissa + 1)
+    slope = polynomial(ratio * ratio, _log2_slope, 0, (3 - 8**0.5) ** 2, 2)
+    return slope * ratio + apply("from_integer", exponent)
 
 
-EXPANSIONS: dict[str, Callable[[Node], Node]] = {
-    "exp2": _exp2,
-    "log2": partial(_log2, 8),
-    "rough_log2": partial(_log2, 7),
-}
+EXPANSIONS = {"exp2": _exp2, "bounded_exp2": _bounded_exp2, "log2": _log2, "rough_log2": _log2}
 
 
 def dropout_factor(rate: Node, row_key: Node, column: Node) -> Node:

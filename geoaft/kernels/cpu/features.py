@@ -1,13 +1,8 @@
 """From a block of tokens to their points and features, and back for the gradients."""
 
-import numpy as np
-
 from geoaft.kernels.cpu.jit import compiled, run
-from geoaft.kernels.cpu.plan import FLOAT, ROW, Plan, Side, at, clear
+from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, Side, at, clear, multiply
 from geoaft.kernels.cpu.workspace import POINTS
-
-ONE = np.float32(1)
-SET, ADD = 0, 1
 
 
 @compiled
@@ -16,9 +11,8 @@ def find_features(
 ) -> None:
     """`columns` holds the block's sources, transposed. Each row is filled for `room` tokens."""
     parameters, points = at(plan.parameters, head, 0), block + POINTS * ROW
-    matrix, row = parameters + side.map_offset, side.width * FLOAT
-    sizes = (side.m, side.width, room)
-    run(plan.product, (points, ROW, matrix, row, FLOAT, columns, ROW, *sizes, SET, ONE))
+    matrix, sizes = (parameters + side.map_offset, side.width * FLOAT, FLOAT), (side.m, side.width, room)
+    multiply(plan, (points, ROW), SET, matrix, (columns, ROW), sizes, ONE)
     run(side.features, (1, room, parameters + plan.scalars_offset, block, 0))
     if plan.is_backward:
         clear(block + side.point_gradients * ROW, ROW, side.end - side.point_gradients, room)
@@ -34,11 +28,8 @@ def pass_back(
     run(side.features_backward, (1, count, parameters + scalars, block, grad + scalars))
     of_points, row = block + side.point_gradients * ROW, side.width * FLOAT
     source, sizes = (at(side.source, head, first), side.source.row), (side.m, count, side.width)
-    run(
-        plan.product,
-        (grad + side.map_offset, row, of_points, ROW, FLOAT, *source, *sizes, ADD, ONE),
-    )
+    multiply(plan, (grad + side.map_offset, row), ADD, (of_points, ROW, FLOAT), source, sizes, ONE)
     if side.gradient.address:
         target = (at(side.gradient, head, first), side.gradient.row)
         matrix, sizes = (parameters + side.map_offset, row), (count, side.m, side.width)
-        run(plan.product, (*target, of_points, FLOAT, ROW, *matrix, *sizes, ADD, ONE))
+        multiply(plan, target, ADD, (of_points, FLOAT, ROW), matrix, sizes, ONE)

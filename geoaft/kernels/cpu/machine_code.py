@@ -15,6 +15,7 @@ INDEX, FLOAT = ir.IntType(64), ir.FloatType()
 VECTOR, INTEGERS = ir.VectorType(FLOAT, LANES), ir.VectorType(ir.IntType(32), LANES)
 FLOAT_BYTES = 4
 
+_FEATURES = binding.get_host_cpu_features()
 _engines: list[Any] = []  # each owns the memory of its code
 
 
@@ -24,6 +25,7 @@ class Function:
     def __init__(self, *arguments: Any) -> None:
         self.module = ir.Module()
         function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), arguments), "run")
+        function.attributes.alignstack = 64  # or spilled vectors would straddle cache lines
         self.arguments, self.builder = function.args, ir.IRBuilder(function.append_basic_block())
 
     def compile(self) -> int:
@@ -32,7 +34,7 @@ class Function:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+            binding.get_host_cpu_name(), _FEATURES.flatten(), reloc="pic", codemodel="small"
         )
         module = binding.parse_assembly(str(self.module), binding.create_context())
         _engines.append(engine := binding.create_mcjit_compiler(module, machine))
@@ -77,6 +79,12 @@ class Function:
 
     def shuffle(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(a, b, INTEGERS(list(lanes)))
+
+    def scratch(self, floats: int) -> Any:
+        """The address of memory on the stack. Call it before any loop."""
+        room = self.builder.alloca(FLOAT, max(floats, 1))
+        room.align = 64
+        return self.builder.ptrtoint(room, INDEX)
 
     def builtin(self, name: str, *vectors: Any) -> Any:
         """One of LLVM's functions of vectors."""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from geoaft.kernels.cpu.jit import compiled, floats, run
@@ -10,6 +11,7 @@ from geoaft.kernels.cpu.workspace import ROOM
 FLOAT = 4
 ROW = ROOM * FLOAT
 """Bytes, as are all addresses and strides."""
+ONE, SET, ADD = np.float32(1), np.int64(0), np.int64(1)
 
 
 class View(NamedTuple):
@@ -25,10 +27,13 @@ class View(NamedTuple):
     @classmethod
     def of(cls, tensor: Tensor | None, heads: int) -> "View":
         if tensor is None or not tensor.numel():
-            return cls()
+            return ABSENT
         size, (batch, head, row, _) = tensor.element_size(), tensor.stride()
         group = heads // tensor.shape[1]
         return cls(tensor.data_ptr(), batch * size, head * size, row * size, group)
+
+
+ABSENT = View()
 
 
 class Side(NamedTuple):
@@ -36,8 +41,6 @@ class Side(NamedTuple):
 
     source: View
     gradient: View
-    is_shared: int
-    """Whether the source is k itself."""
     width: int
     """Of the source."""
     m: int
@@ -59,15 +62,27 @@ class Attention(NamedTuple):
     is_causal: int = 0
     dropout: float = 0.0
     seed: int = 0
-    q: View = View()
-    k: View = View()
-    values: View = View()
-    mask: View = View()
-    bias: View = View()
-    softmax: View = View()
-    q_grad: View = View()
-    k_grad: View = View()
-    values_grad: View = View()
+    q: View = ABSENT
+    k: View = ABSENT
+    values: View = ABSENT
+    mask: View = ABSENT
+    bias: View = ABSENT
+    softmax: View = ABSENT
+    q_grad: View = ABSENT
+    k_grad: View = ABSENT
+    values_grad: View = ABSENT
+
+
+class Code(NamedTuple):
+    """The addresses of machine code, and the widths that it was compiled for."""
+
+    pairs: int
+    exponentiate: int
+    product: int
+    transpose: int
+    lanes: int
+    step: int
+    """The keys that the loop over pairs takes at once."""
 
 
 class Plan(NamedTuple):
@@ -78,6 +93,7 @@ class Plan(NamedTuple):
     attention: Attention
     query_side: Side
     key_side: Side
+    keys_are_source: int
     is_backward: int
     out: View
     out_grad: View
@@ -85,14 +101,7 @@ class Plan(NamedTuple):
     parameters_grad: View
     scalars_offset: int
     """Where the score's own parameters begin."""
-    pairs: int
-    """This and the next three are addresses of machine code."""
-    exponentiate: int
-    product: int
-    transpose: int
-    lanes: int
-    step: int
-    """The keys that the loop over pairs takes at once."""
+    code: Code
     scratch: int
     scratch_size: int
     """For each worker."""
@@ -130,4 +139,18 @@ def to_columns(
     plan: Plan, target: int, source: int, stride: int, size: tuple[int, int, int]
 ) -> None:
     """Transpose (tokens, width) into the workspace, with zeros up to the third size."""
-    run(plan.transpose, (target, ROW, source, stride, size[0], size[1], size[2]))
+    run(plan.code.transpose, (target, ROW, source, stride, size[0], size[1], size[2]))
+
+
+@compiled
+def multiply(
+    plan: Plan,
+    c: tuple[int, int],
+    adds: int,
+    a: tuple[int, int, int],
+    b: tuple[int, int],
+    sizes: tuple[int, int, int],
+    factor: float,
+) -> None:
+    """c = factor · a @ b, or c +=. Each is an address and strides; sizes are rows, depth, columns."""
+    run(plan.code.product, (*c, c[0] * adds, c[1], *a, *b, FLOAT, *sizes, factor))

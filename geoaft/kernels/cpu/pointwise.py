@@ -11,7 +11,8 @@ from torch.autograd.function import once_differentiable
 from geoaft.kernels.context import LANES, dropout_seed
 from geoaft.kernels.cpu.bit_functions import dropout_factor
 from geoaft.kernels.cpu.jit import Kernel, random_key, run, words, workers_for
-from geoaft.kernels.cpu.loops import Output, Slot, compile_loop
+from geoaft.kernels.cpu.loops import compile_loop
+from geoaft.kernels.cpu.phases import Output, Slot
 from geoaft.kernels.cpu.plan import FLOAT
 from geoaft.kernels.tracing.functions import exp_to_one
 from geoaft.kernels.tracing.graph import Node, if_less, maximum

@@ -16,7 +16,7 @@ def fused_scores(score: Score, u: Tensor, v: Tensor) -> Tensor:
     u, v = (x.expand(*torch.broadcast_shapes(u.shape[:2], v.shape[:2]), -1, -1) for x in (u, v))
     signature, parameters = described(score, u, (u, v), None)
     points = (contiguous_rows(for_kernels(x)) for x in (u, v))
-    found: Tensor = _Scores.apply(signature, *points, joined(u, tuple(parameters)))  # type: ignore[no-untyped-call]
+    found: Tensor = _Scores.apply(signature, *points, joined(u, parameters))  # type: ignore[no-untyped-call]
     return found
 
 
@@ -32,8 +32,8 @@ class _Scores(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (u, v, parameters), grad = ctx.saved_tensors, contiguous_rows(grad)
         grads = (u.new_empty(u.shape), v.new_empty(v.shape))
         found = launch(ctx.signature, (u, v), parameters, None, out_grad=grad, source_grads=grads)
-        return None, *grads, found.sum(0)
+        return None, *grads, found

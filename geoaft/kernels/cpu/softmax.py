@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from geoaft.kernels.cpu import workspace as w
-from geoaft.kernels.cpu.features import ADD, ONE, SET
 from geoaft.kernels.cpu.jit import compiled, floats, random_key, run, words
-from geoaft.kernels.cpu.plan import FLOAT, ROW, Plan, at, copy
+from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, at, copy, multiply
 from geoaft.kernels.cpu.spans import add_bias_and_gaps
 
 _LOWEST = np.finfo(np.float32).min  # finite, so that a row with no key has no inf − inf
@@ -74,7 +73,7 @@ def _rescale(address: int, count: int, factor: float) -> None:
 def attend(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     x, scores = plan.attention, t.work + w.SCORES * ROW
     q, sizes = (at(x.q, head, t.i), x.q.row, FLOAT), (t.rows, x.d, t.width)
-    run(plan.product, (scores, ROW, *q, t.k_columns, ROW, *sizes, SET, x.scale))
+    multiply(plan, (scores, ROW), SET, q, (t.k_columns, ROW), sizes, x.scale)
     add_bias_and_gaps(plan, head, t.i, t.j, (t.rows, t.keys), t.queries_work, t.work)
     if plan.is_backward:
         _backward(plan, head, t)
@@ -89,30 +88,30 @@ def _forward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     old, out = floats(t.work + w.OLD_PEAK * ROW), at(plan.out, head, t.i)
     for row in range(t.rows):
         old[row] = peaks[row]
-    run(plan.pairs, pairs)
+    run(plan.code.pairs, pairs)
     for row in range(t.rows):
         if sums[row] != 0 and old[row] != peaks[row]:
             shrink = np.exp(old[row] - peaks[row])
             sums[row] *= shrink
             _rescale(out + row * plan.out.row, x.width, shrink)
-    run(plan.exponentiate, pairs)
+    run(plan.code.exponentiate, pairs)
     weights, values = (t.work + w.SCORES * ROW, ROW, FLOAT), (at(x.values, head, t.j), x.values.row)
-    run(plan.product, (out, plan.out.row, *weights, *values, t.rows, t.keys, x.width, ADD, ONE))
+    multiply(plan, (out, plan.out.row), ADD, weights, values, (t.rows, t.keys, x.width), ONE)
 
 
 @compiled
 def _backward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     x, weights, grads = plan.attention, t.work + w.SCORES * ROW, t.work + w.GRADIENTS * ROW
     upstream, sizes = (at(plan.out_grad, head, t.i), plan.out_grad.row), (t.rows, x.width, t.width)
-    run(plan.product, (grads, ROW, *upstream, FLOAT, t.value_columns, ROW, *sizes, SET, ONE))
-    run(plan.pairs, (t.rows, t.width, t.queries_work, t.keys_work, t.work))
+    multiply(plan, (grads, ROW), SET, (*upstream, FLOAT), (t.value_columns, ROW), sizes, ONE)
+    run(plan.code.pairs, (t.rows, t.width, t.queries_work, t.keys_work, t.work))
     if x.q_grad.address:
         target, k = (at(x.q_grad, head, t.i), x.q_grad.row), (at(x.k, head, t.j), x.k.row)
-        run(plan.product, (*target, grads, ROW, FLOAT, *k, t.rows, t.keys, x.d, ADD, x.scale))
+        multiply(plan, target, ADD, (grads, ROW, FLOAT), k, (t.rows, t.keys, x.d), x.scale)
     if x.k_grad.address:
         target, q = (at(x.k_grad, head, t.j), x.k_grad.row), (at(x.q, head, t.i), x.q.row)
-        run(plan.product, (*target, grads, FLOAT, ROW, *q, t.keys, t.rows, x.d, ADD, x.scale))
+        multiply(plan, target, ADD, (grads, FLOAT, ROW), q, (t.keys, t.rows, x.d), x.scale)
     if x.values_grad.address:
         target = (at(x.values_grad, head, t.j), x.values_grad.row)
         sizes = (t.keys, t.rows, x.width)
-        run(plan.product, (*target, weights, FLOAT, ROW, *upstream, *sizes, ADD, ONE))
+        multiply(plan, target, ADD, (weights, FLOAT, ROW), upstream, sizes, ONE)

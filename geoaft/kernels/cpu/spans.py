@@ -49,8 +49,8 @@ def next_tile(
     for n in range(rows, w.TILE):
         tile_starts[n] = tile_stops[n] = 0
     start, stop = max(int(low) - first_key, 0), min(int(high) - first_key, keys)
-    width = padded(max(stop - start, 0), plan.step)
-    return rows, min(start, padded(keys, plan.step) - width), width
+    width = padded(max(stop - start, 0), plan.code.step)
+    return rows, min(start, padded(keys, plan.code.step) - width), width
 
 
 @compiled

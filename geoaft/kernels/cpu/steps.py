@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.bit_functions import dropout_factor
-from geoaft.kernels.cpu.loops import Output, Slot, compile_loop
+from geoaft.kernels.cpu.loops import compile_loop
+from geoaft.kernels.cpu.phases import Output, Slot
 from geoaft.kernels.tracing.functions import exp_to_one
 from geoaft.kernels.tracing.graph import ONE, ZERO, Node, Value, if_less, in_order, values_only
 from geoaft.kernels.tracing.program import Program, Stage
 
 TURN = 4
-"""The vectors that a loop over pairs takes at once: of four queries, or of a lone one."""
-_LONG = 700  # operations. Four copies of more would not fit in the instruction cache
+"""The most vectors that a loop over pairs takes at once: of four queries, or of a lone one."""
+_OPERATIONS = 600  # in a turn. More would not fit in the cache of decoded instructions
 _QUERIES, _KEYS, _TILE = range(3)
 
 
@@ -106,8 +107,8 @@ def _to_features(program: Program, upstream: Node) -> list[Output]:
 
 
 def _over_pairs(outputs: list[Output], is_lone: bool) -> int:
-    is_long = len(in_order(values_only(output.node for output in outputs))) > _LONG
-    vectors = 1 if is_long else TURN
+    size = len(in_order(values_only(output.node for output in outputs)))
+    vectors = next((n for n in (TURN, TURN // 2) if n * size <= _OPERATIONS), 1)
     return compile_loop(outputs, *((1, vectors) if is_lone else (vectors, 1)))
 
 

@@ -64,7 +64,7 @@ def sweep(worker: int, workers: int, plan: Plan) -> None:
 def _start_queries(
     plan: Plan, head: tuple[int, int], first: int, count: int, block: int, columns: int
 ) -> None:
-    x, side, room = plan.attention, plan.query_side, padded(count + _OVERRUN, plan.lanes)
+    x, side, room = plan.attention, plan.query_side, padded(count + _OVERRUN, plan.code.lanes)
     if side.m:
         size = (count, side.width, room)
         to_columns(plan, columns, at(side.source, head, first), side.source.row, size)
@@ -86,14 +86,14 @@ def _start_keys(
     columns: int,
     value_columns: int,
 ) -> None:
-    x, side, room = plan.attention, plan.key_side, padded(count, plan.step)
+    x, side, room = plan.attention, plan.key_side, padded(count, plan.code.step)
     for n in range(room):
         floats(block + w.NUMBER * ROW)[n] = first + n
     if side.m:
         size = (count, side.width, room)
         to_columns(plan, columns, at(side.source, head, first), side.source.row, size)
         find_features(plan, side, head, columns, room, block)
-    if x.d and not side.is_shared:
+    if x.d and not (side.m and plan.keys_are_source):
         to_columns(plan, columns, at(x.k, head, first), x.k.row, (count, x.d, room))
     if x.d and plan.is_backward:
         size = (count, x.width, room)
@@ -117,7 +117,7 @@ def _score(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     if plan.is_backward:
         for row in range(t.rows):
             copy(scores + row * ROW, at(plan.out_grad, head, t.i + row) + shift, t.keys)
-    run(plan.pairs, (t.rows, t.width, t.queries_work, t.keys_work, t.work))
+    run(plan.code.pairs, (t.rows, t.width, t.queries_work, t.keys_work, t.work))
     if not plan.is_backward:
         for row in range(t.rows):
             copy(at(plan.out, head, t.i + row) + shift, scores + row * ROW, t.keys)

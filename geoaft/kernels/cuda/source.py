@@ -23,6 +23,7 @@ _EXPRESSIONS = {
     "abs": "tl.abs({})",
     "sqrt": "tl.sqrt({})",
     "exp2": "tl.exp2({})",
+    "bounded_exp2": "tl.exp2({})",
     "log2": "tl.log2({})",
     "rough_log2": "rough_log2({})",
     "maximum": "tl.maximum({}, {}, tl.PropagateNan.ALL)",

@@ -17,7 +17,6 @@ from torch import Tensor
 OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}
 """Of every launch."""
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
-_TINY = tl.constexpr(2.0**-126)
 _BITS_OF_ONE = tl.constexpr(0x3F800000)
 
 
@@ -208,9 +207,9 @@ def laid_out(x: tl.tensor, like: tl.tensor) -> tl.tensor:
 def rough_log2(x: tl.tensor) -> tl.tensor:
     """One instruction on a GPU, where `tl.log2` is a polynomial. (`tl.exp2` already is one.)"""
     if _INTERPRETED:
-        log = tl.log2(x + _TINY)
+        log = tl.log2(x)
     else:
         log = tl.inline_asm_elementwise(
-            "lg2.approx.ftz.f32 $0, $1;", "=f,f", [x + _TINY], tl.float32, is_pure=True, pack=1
+            "lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], tl.float32, is_pure=True, pack=1
         )
     return log

@@ -1,7 +1,7 @@
 """Elementary functions of a node, to float32's accuracy, with their derivatives.
 
-A kernel supplies `exp2` for arguments up to 128, `log2`, and `rough_log2`, whose error near 1 need
-only be small in absolute terms, and which is finite at 0.
+A kernel supplies `exp2` for arguments up to 128, `bounded_exp2` for those within ±126, `log2`, and
+`rough_log2`, whose error near 1 need only be small in absolute terms.
 """
 
 import math
@@ -82,15 +82,19 @@ def tanh(x: Node) -> Node:
 
 
 def power(x: Node, p: Node) -> Node:
-    """x^p, for x > 0. If x is an absolute value it may be 0, and p must be at least 1."""
-    if x.op != "abs":
-        logarithm = apply("rough_log2", x)
-        value = apply("exp2", p * logarithm) + (x - x)
-        return with_slopes(value, (x, p, value / x), (p, _LN2, value * logarithm))
-    (signed,), logarithm = x.args, apply("rough_log2", x)
-    slope = signed * apply("exp2", (p - 2) * logarithm)  # exactly 0 at 0, with no division
-    value = slope * signed
-    return with_slopes(value, (signed, p, slope), (p, _LN2, value * logarithm))
+    """x^p, for x > 0."""
+    logarithm = apply("rough_log2", x)
+    value = apply("exp2", p * logarithm) + (x - x)
+    return with_slopes(value, (x, p, value / x), (p, _LN2, value * logarithm))
+
+
+def power_of_share(x: Node, p: Node) -> Node:
+    """|x|^p for |x| ≤ 1 and 1 ≤ p ≤ 8, as x² · (x²)^(p/2 − 1). That needs no test and no division."""
+    squared = x * x + 2.0**-42
+    logarithm = apply("rough_log2", squared)
+    rest = apply("bounded_exp2", (p * 0.5 - 1) * logarithm)
+    value = squared * rest
+    return with_slopes(value, (x, p, x * rest), (p, _LN2 / 2, value * logarithm))
 
 
 def _sine_over_turns(squared: Any) -> Any:

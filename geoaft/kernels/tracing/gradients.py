@@ -18,7 +18,7 @@ def _given(g: Node, _: Node, value: Node, *slopes: Node) -> _Parts:
 _RULES: dict[str, Callable[..., _Parts]] = {
     "add": lambda g, y, a, b: ((a, g), (b, g)),
     "subtract": lambda g, y, a, b: ((a, g), (b, -g)),
-    "multiply": lambda g, y, a, b: ((a, g * 2 * a),) if a is b else ((a, g * b), (b, g * a)),
+    "multiply": lambda g, y, a, b: ((a, g * 2 * a),) if a is b else ((a, _scaled(g, b)), (b, g * a)),
     "negative": lambda g, y, a: ((a, -g),),
     "inverse": lambda g, y, a: ((a, -g * y * y),),
     "sqrt": lambda g, y, a: ((a, g * 0.5 / y),),
@@ -40,5 +40,23 @@ def gradients(
     for node in reversed(in_order(outputs)):
         if node.args and node in found:
             for arg, part in _RULES[node.op](found[node], node, *node.args):
-                found[arg] = found.get(arg, ZERO) + part
+                found[arg] = _plus(found.get(arg, ZERO), part)
     return [found.get(node, ZERO) for node in inputs]
+
+
+def _plus(a: Node, b: Node) -> Node:
+    """g·x + g·y is g · (x + y), whose sum need not wait for g."""
+    if a.op == b.op == "negative":
+        return -_plus(a.args[0], b.args[0])
+    if a.op == b.op == "multiply" and a.args[0] is b.args[0]:
+        return a.args[0] * (a.args[1] + b.args[1])
+    return a + b
+
+
+def _scaled(g: Node, factor: Node) -> Node:
+    """g · factor. A divisor is shared by a vector's coordinates, as is g's own first factor."""
+    if g.op == "negative":
+        return -_scaled(g.args[0], factor)
+    if g.op == "multiply" and factor.op == "inverse":
+        return g.args[0] * factor * g.args[1]
+    return g * factor

@@ -52,6 +52,7 @@ class Symbols:
     exp, expm1, tanh = _method(functions.exp), _method(functions.expm1), _method(functions.tanh)
     log, log1p, pow = _method(functions.log), _method(functions.log1p), _method(functions.power)
     sin, cos, atan2 = _method(functions.sin), _method(functions.cos), _method(functions.atan2)
+    power_of_share = _method(functions.power_of_share)
     sum, amax = _reduction(operator.add), _reduction(graph.maximum)
 
     def clamp(self, min: float | None = None, max: float | None = None) -> "Symbols":
