@@ -244,10 +244,12 @@ def test_heads_may_share_keys_and_values(backend, queries):
 @pytest.mark.parametrize("seed", range(4))
 def test_texts_may_share_a_row_or_be_seen_through_a_window(cpu, seed, is_causal):
     torch.manual_seed(seed)
-    texts = (torch.rand(2, 1, 1, 530) < 0.04).cumsum(-1)
-    window = (torch.arange(530) - torch.arange(530)[:, None]).abs()[None, None] < 5 + 40 * seed
+    texts = (torch.rand(2, 1, 1, 300) < 0.04).cumsum(-1)
+    window = (torch.arange(300) - torch.arange(300)[:, None]).abs()[None, None] < 5 + 40 * seed
     for mask in ((texts == texts.mT) & (texts > 0), window):
-        case = plain_case(530, 530, batch=2).with_context(mask=mask, is_causal=is_causal)
+        case = plain_case(300, 300, batch=2, m=3 if seed else 16).with_context(
+            mask=mask, is_causal=is_causal
+        )
         assert_matches(run(cpu, case), expected(case))
 
 

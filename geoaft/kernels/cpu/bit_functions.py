@@ -1,8 +1,6 @@
 """2^x, log₂ x and dropout's random numbers, from operations on the bits of a float32."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np

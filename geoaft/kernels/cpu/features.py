@@ -11,7 +11,10 @@ def find_features(
 ) -> None:
     """`columns` holds the block's sources, transposed. Each row is filled for `room` tokens."""
     parameters, points = at(plan.parameters, head, 0), block + POINTS * ROW
-    matrix, sizes = (parameters + side.map_offset, side.width * FLOAT, FLOAT), (side.m, side.width, room)
+    matrix, sizes = (
+        (parameters + side.map_offset, side.width * FLOAT, FLOAT),
+        (side.m, side.width, room),
+    )
     multiply(plan, (points, ROW), SET, matrix, (columns, ROW), sizes, ONE)
     run(side.features, (1, room, parameters + plan.scalars_offset, block, 0))
     if plan.is_backward:

@@ -86,6 +86,6 @@ def _compiled(
     else:
         pairs = steps.add_scores(program, is_lone)
     exponentiate = steps.exponentiate(drops, is_lone) if attends and not is_backward else 0
-    step = LANES * steps.TURN if is_lone else LANES
-    code = Code(pairs, exponentiate, matmul.product(), matmul.transpose(), LANES, step)
+    turn = (LANES * steps.TURN, 1) if is_lone else (LANES, steps.TURN)
+    code = Code(pairs, exponentiate, matmul.product(), matmul.transpose(), LANES, *turn)
     return code, layouts[0], layouts[1]

@@ -75,9 +75,9 @@ def _expanded(outputs: list[Output], ops: Mapping[str, Callable[..., Node]]) -> 
 
 def _fused_add(a: Node, b: Node) -> Node:
     """Left to itself, LLVM would round a score one way forward and another way backward."""
-    for product, other in ((b, a), (a, b)):
-        if product.op == "multiply":
-            return apply("fmuladd", *product.args, other)
+    for one, other in ((b, a), (a, b)):
+        if one.op == "multiply":
+            return apply("fmuladd", *one.args, other)
     return a + b
 
 
@@ -138,7 +138,9 @@ class _Turn:
         total = self.f.load(at)
         for a, *b in ([vectors[n] for vectors in operands] for n in places):
             if is_product:
-                total = self.f.builtin("fmuladd", self.f.builder.fneg(a) if is_negative else a, *b, total)
+                total = self.f.builtin(
+                    "fmuladd", self.f.builder.fneg(a) if is_negative else a, *b, total
+                )
             elif how == "add":
                 total = self.f.builder.fadd(total, a)
             else:  # LLVM would turn a comparison into a masked store, which is slow
@@ -155,7 +157,13 @@ def _across(f: Function, how: str, vector: Any) -> Any:
     return vector
 
 
-_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
+_ARITHMETIC = {
+    "add": "fadd",
+    "subtract": "fsub",
+    "multiply": "fmul",
+    "divide": "fdiv",
+    "negative": "fneg",
+}
 _BUILTINS = {"abs": "fabs", "sqrt": "sqrt", "fmuladd": "fmuladd"}
 
 

@@ -15,46 +15,39 @@ _HEIGHTS, _WIDTHS = (6, 4, 2, 1), (4, 2, 1) if LANES == 16 else (2, 1)
 _VECTOR_BYTES = LANES * FLOAT_BYTES
 
 
-PANEL = _WIDTHS[0] * LANES
-"""The most columns that are summed at once."""
-
-
 @cache
 def product() -> int:
-    """The address of c = factor · a @ b + base, for a of (rows, depth). A base at 0 is absent.
+    """The address of c = factor · a @ b, or with `adds` c +=, for a of (rows, depth).
 
-    Its arguments are c, c_row, base, base_row, a, a_row, a_column, b, b_row, b_column, rows, depth,
-    columns and factor. `b_column` says only where each panel of b starts; within one it is a float.
+    Its arguments are c, c_row, adds, a, a_row, a_column, b, b_row, rows, depth, columns and factor.
     """
-    f = Function(*[INDEX] * 13, FLOAT)
-    c, c_row, base, base_row, a, a_row, a_column, b, b_row, b_column = f.arguments[:10]
-    (rows, depth, columns, factor), builder = f.arguments[10:], f.builder
+    f = Function(*[INDEX] * 11, FLOAT)
+    c, c_row, adds, a, a_row, a_column, b, b_row, rows, depth, columns, factor = f.arguments
+    builder = f.builder
 
     def panel(height: int, width: int, j: Any, i: Any) -> None:
         a_rows = [f.moved(f.moved(a, i, a_row), n, a_row) for n in range(height)]
 
         def step(k: Any, *sums: Any) -> list[Any]:
-            b_start = f.moved(f.moved(b, j, b_column), k, b_row)
+            b_start = f.moved(f.moved(b, j, FLOAT_BYTES), k, b_row)
             vectors = [f.load(f.moved(b_start, n, _VECTOR_BYTES)) for n in range(width)]
             scalars = (f.splat(f.load(f.moved(row, k, a_column), FLOAT)) for row in a_rows)
             pairs = ((scalar, vector) for scalar in scalars for vector in vectors)
             return [f.builtin("fmuladd", *pair, x) for pair, x in zip(pairs, sums, strict=True)]
 
         sums = f.loop(INDEX(0), depth, 1, step, [VECTOR(0.0)] * (height * width))
-        times = f.splat(factor)
-
-        def place(start: Any, stride: Any, n: int) -> Any:
-            corner = f.moved(f.moved(start, i, stride), j, FLOAT_BYTES)
-            return f.moved(f.moved(corner, n // width, stride), n % width, _VECTOR_BYTES)
-
-        with builder.if_else(builder.icmp_signed("!=", base, INDEX(0))) as (adding, setting):
+        corner, times = f.moved(f.moved(c, i, c_row), j, FLOAT_BYTES), f.splat(factor)
+        targets = [
+            f.moved(f.moved(corner, n // width, c_row), n % width, _VECTOR_BYTES)
+            for n in range(len(sums))
+        ]
+        with builder.if_else(builder.icmp_signed("!=", adds, INDEX(0))) as (adding, setting):
             with adding:
-                for n, x in enumerate(sums):
-                    total = f.builtin("fmuladd", x, times, f.load(place(base, base_row, n)))
-                    f.store(place(c, c_row, n), total)
+                for target, x in zip(targets, sums, strict=True):
+                    f.store(target, f.builtin("fmuladd", x, times, f.load(target)))
             with setting:
-                for n, x in enumerate(sums):
-                    f.store(place(c, c_row, n), builder.fmul(x, times))
+                for target, x in zip(targets, sums, strict=True):
+                    f.store(target, builder.fmul(x, times))
 
     def strip(width: int, j: Any) -> None:
         # Panels of 4 and 4 rows are faster than those of 6 and 2, whose sums wait for each other.

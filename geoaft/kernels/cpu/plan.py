@@ -82,7 +82,9 @@ class Code(NamedTuple):
     transpose: int
     lanes: int
     step: int
-    """The keys that the loop over pairs takes at once."""
+    """The most keys that a loop over pairs takes at once."""
+    height: int
+    """And the most queries."""
 
 
 class Plan(NamedTuple):
@@ -152,5 +154,5 @@ def multiply(
     sizes: tuple[int, int, int],
     factor: float,
 ) -> None:
-    """c = factor · a @ b, or c +=. Each is an address and strides; sizes are rows, depth, columns."""
-    run(plan.code.product, (*c, c[0] * adds, c[1], *a, *b, FLOAT, *sizes, factor))
+    """c = factor · a @ b, or c +=. Each is an address and strides. Sizes: rows, depth, columns."""
+    run(plan.code.product, (*c, adds, *a, *b, *sizes, factor))

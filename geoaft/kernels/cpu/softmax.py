@@ -10,7 +10,7 @@ import numpy as np
 
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.jit import compiled, floats, random_key, run, words
-from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, at, copy, multiply
+from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, at, copy, multiply, padded
 from geoaft.kernels.cpu.spans import add_bias_and_gaps
 
 _LOWEST = np.finfo(np.float32).min  # finite, so that a row with no key has no inf − inf
@@ -83,7 +83,9 @@ def attend(plan: Plan, head: tuple[int, int], t: Tile) -> None:
 
 @compiled
 def _forward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
-    x, pairs = plan.attention, (t.rows, t.width, t.queries_work, t.keys_work, t.work)
+    # Whole turns, so that the first loop hides every row past the tile that the second one reads.
+    x, rows = plan.attention, padded(t.rows, plan.code.height)
+    pairs = (rows, t.width, t.queries_work, t.keys_work, t.work)
     peaks, sums = floats(t.queries_work + w.PEAK * ROW), floats(t.queries_work + w.SUM * ROW)
     old, out = floats(t.work + w.OLD_PEAK * ROW), at(plan.out, head, t.i)
     for row in range(t.rows):

@@ -10,8 +10,6 @@ from geoaft.kernels.cpu.plan import FLOAT, ROW, Plan, View, at, clear, copy, pad
 from geoaft.kernels.cpu.softmax import Tile, attend, normalise, start_queries
 from geoaft.kernels.cpu.spans import find_spans, next_tile
 
-_OVERRUN = 3  # a turn of four queries may start at the last
-
 
 @Kernel
 def sweep(worker: int, workers: int, plan: Plan) -> None:
@@ -64,7 +62,8 @@ def sweep(worker: int, workers: int, plan: Plan) -> None:
 def _start_queries(
     plan: Plan, head: tuple[int, int], first: int, count: int, block: int, columns: int
 ) -> None:
-    x, side, room = plan.attention, plan.query_side, padded(count + _OVERRUN, plan.code.lanes)
+    x, side = plan.attention, plan.query_side
+    room = padded(count + plan.code.height - 1, plan.code.lanes)  # a turn may start at the last
     if side.m:
         size = (count, side.width, room)
         to_columns(plan, columns, at(side.source, head, first), side.source.row, size)

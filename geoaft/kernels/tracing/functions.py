@@ -89,10 +89,10 @@ def power(x: Node, p: Node) -> Node:
 
 
 def power_of_share(x: Node, p: Node) -> Node:
-    """|x|^p for |x| ≤ 1 and 1 ≤ p ≤ 8, as x² · (x²)^(p/2 − 1). That needs no test and no division."""
-    squared = x * x + 2.0**-42
-    logarithm = apply("rough_log2", squared)
-    rest = apply("bounded_exp2", (p * 0.5 - 1) * logarithm)
+    """|x|^p for |x| ≤ 1 and 1 ≤ p ≤ 8, as x² · (x²)^(p/2 − 1), with no test and no division."""
+    squared, rest_of_p = x * x + 2.0**-126, p * 0.5 - 1
+    logarithm = maximum(apply("rough_log2", squared), -125 / maximum(rest_of_p, 1))
+    rest = apply("bounded_exp2", rest_of_p * logarithm)
     value = squared * rest
     return with_slopes(value, (x, p, x * rest), (p, _LN2 / 2, value * logarithm))
 

@@ -18,7 +18,9 @@ def _given(g: Node, _: Node, value: Node, *slopes: Node) -> _Parts:
 _RULES: dict[str, Callable[..., _Parts]] = {
     "add": lambda g, y, a, b: ((a, g), (b, g)),
     "subtract": lambda g, y, a, b: ((a, g), (b, -g)),
-    "multiply": lambda g, y, a, b: ((a, g * 2 * a),) if a is b else ((a, _scaled(g, b)), (b, g * a)),
+    "multiply": lambda g, y, a, b: (
+        ((a, g * 2 * a),) if a is b else ((a, _scaled(g, b)), (b, g * a))
+    ),
     "negative": lambda g, y, a: ((a, -g),),
     "inverse": lambda g, y, a: ((a, -g * y * y),),
     "sqrt": lambda g, y, a: ((a, g * 0.5 / y),),
