@@ -12,6 +12,8 @@ import numpy as np
 
 from geoaft.kernels.tracing import functions, graph
 
+_RUN = 8  # a longer sum is cut into runs, which need not wait for each other
+
 
 def _each(function: Callable[..., Any], *values: Any) -> "Symbols":
     arrays = (value.items if isinstance(value, Symbols) else value for value in values)
@@ -24,8 +26,9 @@ def _method(function: Callable[..., Any]) -> Callable[..., "Symbols"]:
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., "Symbols"]:
     def method(self: "Symbols", dim: int, keepdim: bool = False) -> "Symbols":
-        parts = np.split(self.items, self.shape[dim], dim)
-        found = reduce(np.frompyfunc(function, 2, 1), parts)
+        parts, combine = np.split(self.items, self.shape[dim], dim), np.frompyfunc(function, 2, 1)
+        runs = [reduce(combine, parts[n : n + _RUN]) for n in range(0, len(parts), _RUN)]
+        found = reduce(combine, runs)
         return Symbols(found if keepdim else found.squeeze(dim))
 
     return method
