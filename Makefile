@@ -17,7 +17,7 @@ setup-dev: $(DEVELOPING)  ## Also install what the tests and the linters need
 test: $(DEVELOPING)  ## Needs no network
 	$(PYTEST)
 
-test-slow: $(DEVELOPING)  ## Whole runs of Snakemake, the wheel, and fresh compiles. Needs no network
+test-slow: $(DEVELOPING)  ## Whole studies, the wheel, fresh compiles and Triton. Needs no network
 	$(PYTEST) -m 'slow and not real'
 
 test-real: $(DEVELOPING)  ## Downloads pretrained models

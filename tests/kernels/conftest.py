@@ -21,6 +21,6 @@ def triton():
         yield Backend("cpu", process)
 
 
-@pytest.fixture(params=["cpu", "triton"])
+@pytest.fixture(params=["cpu", pytest.param("triton", marks=pytest.mark.slow)])
 def backend(request):
     return request.getfixturevalue(request.param)

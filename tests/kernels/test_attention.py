@@ -211,7 +211,6 @@ def test_offsets_may_pass_32_bits(backend):
     assert_matches(backend.call(_far_apart, case), expected(case))
 
 
-@pytest.mark.slow
 def test_cpu_results_do_not_depend_on_the_number_of_threads(cpu):
     case = plain_case(70, 300, batch=2, heads=3).with_context(dropout=0.1)
     before, results = torch.get_num_threads(), []

@@ -58,6 +58,7 @@ def _with_gradients(device, residual, tensors, dtype):
     return [x.detach().double().cpu() for x in (out, *grads)]
 
 
+@pytest.mark.slow
 @every_family
 def test_every_family_matches_float64_in_triton(triton, family):
     residual, tensors = opened(family, torch.float32), torch.randn(4, 1, HEADS, 9, 6)
@@ -66,6 +67,7 @@ def test_every_family_matches_float64_in_triton(triton, family):
     torch.testing.assert_close(found, exact, rtol=2e-4, atol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "slope"), [(1, 1), (1, -1), (8, 1), (8, -1)])
 def test_in_triton_too_p_can_leave_a_bound_but_not_cross_it(triton, start, slope):
     is_outward = (start == 1) == (slope > 0)

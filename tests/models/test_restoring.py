@@ -95,7 +95,8 @@ def test_a_quantised_model_is_restored_quantised(tmp_path):
 def test_a_pipeline_runs_the_adapter(model, tmp_path):
     loaded = hf.pipeline("text-classification", model=str(tmp_path / "whole"), device="cpu")
     live = hf.pipeline("text-classification", model, tokenizer=loaded.tokenizer, device="cpu")
-    assert loaded(TEXTS) == live(TEXTS)
+    # BLAS rounds differently where a weight lies unaligned in its mapped file.
+    assert loaded(TEXTS) == [pytest.approx(each, abs=1e-6) for each in live(TEXTS)]
 
 
 def test_a_whole_model_without_its_adapter_file_is_refused(model, tmp_path):

@@ -65,7 +65,7 @@ def test_a_fresh_clone_renders_every_published_study_to_the_same_bytes_on_any_co
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-@pytest.mark.parametrize("project_name", ["clone", "awkward"])
+@pytest.mark.parametrize("project_name", [pytest.param("clone", marks=pytest.mark.slow), "awkward"])
 def test_the_page_works_in_a_browser(request, browser, project_name, width):
     report = request.getfixturevalue(project_name) / layout.REPORT
     page, faults, asked = browser.new_page(viewport={"width": width, "height": 800}), [], []

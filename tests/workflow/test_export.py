@@ -22,7 +22,7 @@ from geoaft.workflow.studies import open_study
 from tests.projects import TOY, Project
 from tests.tasks.own import ARTICLES, END, GRADED, IMAGES, PROMPTS, TEXTS, write_home
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 DOCS = {}
 exec(
