@@ -27,7 +27,6 @@ _GREEDY = {
     "num_beams": 1,
     "repetition_penalty": 1.0,
     "no_repeat_ngram_size": 0,
-    "min_length": 0,
     "min_new_tokens": 0,
 }
 """In place of whatever a model's own generation config says."""
