@@ -136,7 +136,8 @@ def _backward_shapes(*arguments: Any) -> list[Tensor]:
 
 def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
     """Eager calls go around the operators, whose first use loads torch's compiler."""
-    run: Any = _forward_operator if torch.compiler.is_compiling() else _forward
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    run: Any = _forward_operator if is_traced else _forward
     out, softmax = run(*arguments)
     return out, softmax
 

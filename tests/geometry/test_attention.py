@@ -127,3 +127,20 @@ def test_torch_compile_takes_attention_as_one_graph(family):
                 (out, *torch.autograd.grad(out.square().sum(), (q, *residual.parameters())))
             )
         torch.testing.assert_close(*found[-2:])
+
+
+@pytest.mark.filterwarnings("ignore")
+@torch.no_grad()
+def test_a_jit_trace_records_the_kernel_and_not_its_first_result():
+    residual, (q, other) = opened({"family": "lp"}, torch.float32), torch.randn(2, 1, HEADS, 5, 6)
+    residual.requires_grad_(False)
+    traced = torch.jit.trace(lambda x: geoaft.attention(x, x, x, residual), q)
+    torch.testing.assert_close(traced(other), geoaft.attention(other, other, other, residual))
+
+
+def test_a_tensor_on_another_device_is_refused():
+    residual, q = opened({"family": "lp"}, torch.float32), torch.randn(1, HEADS, 5, 6)
+    mask = torch.ones(5, dtype=torch.bool, device="meta")
+    for arguments in ((residual, mask), (deepcopy(residual).to("meta"),)):
+        with pytest.raises(ValueError, match="another tensor is on meta"):
+            geoaft.attention(q, q, q, *arguments)

@@ -31,3 +31,22 @@ def test_a_gpu_gives_the_cpus_outputs_and_gradients(family, dtype, tolerance):
     expected = _results(residual, inputs, mask, "cpu", torch.float64)
     for ours, right in zip(found, expected, strict=True):
         assert (ours - right).norm() <= tolerance * max(right.norm(), 1)
+
+
+def test_a_training_step_can_be_captured_in_a_cuda_graph():
+    residual = geoaft.GeometryResidual("lp", 3, 32).cuda()
+    residual.gate.data.fill_(0.5)
+    q = torch.randn(2, 3, 70, 32, device="cuda", requires_grad=True)
+
+    def step():
+        out = geoaft.attention(q, q, q, residual, is_causal=True)
+        return torch.autograd.grad(out.square().sum(), [q, *residual.parameters()])
+
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        step()  # this compiles
+    stream.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        captured = step()
+    q.data.normal_()
+    graph.replay()
+    torch.testing.assert_close(captured, step(), rtol=0, atol=0)

@@ -49,7 +49,7 @@ def launch(
         is_backward=is_backward,
         out=View.of(out, heads),
         out_grad=View.of(out_grad, heads),
-        parameters=View(parameters.data_ptr(), head=parameters.shape[1] * FLOAT),
+        parameters=View.of(parameters[None, :, None], heads)._replace(batch=0),
         parameters_grad=View.of(grads, heads),
         scalars_offset=key_side.map_offset + key_side.m * key_width * FLOAT,
         code=code,

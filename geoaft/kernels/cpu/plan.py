@@ -28,6 +28,10 @@ class View(NamedTuple):
     def of(cls, tensor: Tensor | None, heads: int) -> "View":
         if tensor is None or not tensor.numel():
             return ABSENT
+        if not tensor.is_cpu:
+            raise ValueError(
+                f"the queries are on the CPU, but another tensor is on {tensor.device}"
+            )
         size, (batch, head, row, _) = tensor.element_size(), tensor.stride()
         group = heads // tensor.shape[1]
         return cls(tensor.data_ptr(), batch * size, head * size, row * size, group)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 _FOLDS: dict[str, Callable[..., float]] = {
@@ -49,7 +49,12 @@ class Node:
 
 
 Value = Node | float
-_node = cache(Node)
+_nodes: dict[Hashable, Node] = {}
+
+
+def _node(op: str, args: tuple[Node, ...], label: Hashable) -> Node:
+    """`setdefault` is atomic, so threads that trace at once get the same node."""
+    return _nodes.setdefault((op, args, label), Node(op, args, label))
 
 
 def leaf(label: Hashable) -> Node:
