@@ -129,7 +129,7 @@ def lp():
 
 def plain(q, k, v, residual):
     u, w = residual.project(q.float(), k.float())
-    term = residual.family.score().plain(u, w) * residual.gate.view(-1, 1, 1)
+    term = residual.family.score_formula().plain(u, w) * residual.gate.view(-1, 1, 1)
     return (q @ k.mT * WIDTH**-0.5 + term).softmax(-1).to(v.dtype) @ v
 
 

@@ -14,7 +14,7 @@ def cosine(u: Tensor, v: Tensor) -> Tensor:
 
 
 class Cosine(Dot):
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return cosine.of()
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:

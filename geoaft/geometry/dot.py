@@ -15,7 +15,7 @@ def dot(u: Tensor, v: Tensor) -> Tensor:
 
 
 class Dot(Family):
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return dot.of()
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:

@@ -65,8 +65,10 @@ class Dynamic(Family):
         mean, square = support.mean(torch.cat([v, v * v], -1), u.shape[2]).chunk(2, -1)
         return torch.cat([u, mean, square - mean * mean - 1], -1)
 
-    def score(self) -> Score:
-        return _selecting.around(self.mechanism.score(), self.selector.hidden, self.selector.output)
+    def score_formula(self) -> Score:
+        return _selecting.around(
+            self.mechanism.score_formula(), self.selector.hidden, self.selector.output
+        )
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:
         if not isinstance(self.mechanism, Quadratic):

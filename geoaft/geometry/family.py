@@ -26,7 +26,7 @@ class Family(nn.Module):
     needs_unit_scale: ClassVar[bool] = False
     """Whether calibration should scale u and v so that a coordinate has mean square 1."""
     is_fused: ClassVar[bool] = False
-    """Whether `score` is all that it computes, so that the fused kernels may stand in for it."""
+    """Whether its formula is all that it computes, so that the fused kernels may stand in for it."""
     reads_keys = False
     """Whether the `condition` of a fused family adds any columns."""
 
@@ -39,10 +39,10 @@ class Family(nn.Module):
         """A fast form is for one formula. A subclass with another does not inherit it."""
         super().__init_subclass__(**options)
         own = set(vars(cls))
-        if own & {"forward", "score"} and "form" not in own:
+        if own & {"forward", "score_formula"} and "form" not in own:
             cls.form = Family.form  # type: ignore[method-assign]
-        if own & {"forward", "score", "condition"}:
-            cls.is_fused = "score" in own and cls.forward is Family.forward
+        if own & {"forward", "score_formula", "condition"}:
+            cls.is_fused = "score_formula" in own and cls.forward is Family.forward
 
     def held_parameters(self) -> dict[nn.Parameter, float]:
         own = dict(self.named_parameters(recurse=False))
@@ -55,13 +55,13 @@ class Family(nn.Module):
         """u, followed by any columns that set each query's geometry. `forward` gets these."""
         return u
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         """g as a formula and its parameters. A family has this, or a `forward` of its own."""
         raise NotImplementedError
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         """g for all pairs: (batch, heads, tokens, m) twice → (batch, heads, queries, keys)."""
-        score = self.score()
+        score = self.score_formula()
         if not (can_fuse_scores(u, v) and score.can_compile(u.shape[3])):
             return score.plain(u, v)
         from geoaft.kernels.cpu.scores import fused_scores

@@ -32,5 +32,5 @@ def _sinh(x: Tensor) -> Tensor:
 class Hyperbolic(Curved):
     teacher_defaults = {"curvature": 4.0}  # noqa: RUF012
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return hyperbolic.of(self.log_curvature)

@@ -13,5 +13,5 @@ def l1(u: Tensor, v: Tensor) -> Tensor:
 
 
 class L1(Family):
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return l1.of()

@@ -15,7 +15,7 @@ def l2(u: Tensor, v: Tensor) -> Tensor:
 
 
 class L2(Family):
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return l2.of()
 
     def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:

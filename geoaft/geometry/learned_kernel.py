@@ -38,5 +38,5 @@ class LearnedKernel(Family):
     def draw(self, generator: torch.Generator | None) -> None:
         nn.init.normal_(self.logits, std=self.variation, generator=generator)
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return learned_kernel.of(self.logits, self.log_lengths)

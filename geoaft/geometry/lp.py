@@ -44,7 +44,7 @@ class Lp(Family):
         self.log_p = nn.Parameter(torch.full((heads,), math.log(settings.p)))
         self.held = {"log_p": settings.hold_p}
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return lp.of(descending_inwards(self.log_p, math.log(LOWEST), math.log(HIGHEST)))
 
     def identifiable(self, u: Tensor) -> dict[str, Tensor]:

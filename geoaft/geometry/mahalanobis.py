@@ -31,7 +31,7 @@ class Mahalanobis(SquaredL2):
         diagonal = settings.condition ** torch.linspace(0, -0.5, dim)
         self.factor = nn.Parameter(torch.diag(diagonal).repeat(heads, 1, 1))
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return mahalanobis.of(self.factor)
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:

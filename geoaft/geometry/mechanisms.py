@@ -51,7 +51,7 @@ class Mechanism(nn.Module):
     def draw(self, generator: torch.Generator | None) -> None:
         """Draw any random starting values."""
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         """A formula of u, v, s and its parameters."""
         raise NotImplementedError
 
@@ -71,7 +71,7 @@ class DiagonalMetric(Quadratic):
         super().__init__(heads, dim)
         self.numbers = dim
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return _diagonal_metric.of()
 
     def features(self, u: Tensor, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,7 +92,7 @@ class CoordinateMap(Quadratic):
         heads, rows, dim = self.factors.shape
         self.factors.data.copy_(orthonormal(heads, rows, dim, generator))
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return _coordinate_map.of(self.factors)
 
     def features(self, u: Tensor, v: Tensor, s: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,7 @@ class KernelMixture(Mechanism):
         self.kernel = LearnedKernel(heads, dim, settings := LearnedKernel.Settings())
         self.numbers = settings.kernels
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return _kernel_mixture.of(self.kernel.logits, self.kernel.log_lengths)
 
 
@@ -128,7 +128,7 @@ class Curvature(Mechanism):
 
     numbers = 1
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return _curvature.of()
 
 
@@ -137,7 +137,7 @@ class Selection(Mechanism):
 
     numbers = 3
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return _selection.of()
 
 

@@ -51,7 +51,7 @@ class MixedCurvature(Family):
         self.held = {"log_weights": settings.hold}
         self.hyperbolic.held = self.spherical.held = {"log_curvature": settings.hold}
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         curvatures = (self.hyperbolic.log_curvature, self.spherical.log_curvature)
         return mixed_curvature.of(*curvatures, self.log_weights)
 

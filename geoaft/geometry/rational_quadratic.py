@@ -32,7 +32,7 @@ class RationalQuadratic(Family):
         self.log_a = nn.Parameter(torch.full((heads,), math.log(settings.a)))
         self.log_length = nn.Parameter(torch.full((heads,), math.log(settings.length)))
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return rational_quadratic.of(self.log_a, self.log_length)
 
     def metric(self, query_projection: Tensor, key_projection: Tensor) -> Tensor:

@@ -90,7 +90,9 @@ class GeometryResidual(ScoreTerm):
 
     def fused(self, q: Tensor, k: Tensor, support: Support) -> Fused | None:
         family, maps = self._owner.family, self._projections()
-        if not (family.is_fused and (score := family.score()).can_compile(maps[0].shape[1])):
+        if not (
+            family.is_fused and (score := family.score_formula()).can_compile(maps[0].shape[1])
+        ):
             return None
         gated = with_signed_gate if self.signed_gate else with_gate
         if not family.reads_keys:

@@ -26,5 +26,5 @@ def _from_the_pole(tangent: Tensor) -> Tensor:
 class Spherical(Curved):
     teacher_defaults = {"curvature": 2.0}  # noqa: RUF012
 
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return spherical.of(self.log_curvature)

@@ -16,7 +16,7 @@ def squared_l2(u: Tensor, v: Tensor) -> Tensor:
 
 
 class SquaredL2(Family):
-    def score(self) -> Score:
+    def score_formula(self) -> Score:
         return squared_l2.of()
 
     def form(self, u: Tensor, v: Tensor, weight: Tensor) -> Form:

@@ -56,7 +56,7 @@ class RouterTerm(ScoreTerm):
         if others or first == -1 or BANK[first] not in ("l1", "l2"):
             return None
         weight = (self.static, torch.ones_like(self.static), None)
-        score = with_signed_gate.around(self.bank[first].score(), *weight)
+        score = with_signed_gate.around(self.bank[first].score_formula(), *weight)
         return Fused(score, (q, ungrouped(k, q))) if score.can_compile(q.shape[3]) else None
 
     def measure(self, q: Tensor, k: Tensor, support: Support) -> None:

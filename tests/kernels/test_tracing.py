@@ -45,7 +45,9 @@ def test_elementary_functions_and_their_slopes_have_float32s_accuracy(name):
 
 
 def test_what_depends_on_one_token_is_computed_outside_the_pairs():
-    program = program_of(geoaft.GeometryResidual("cosine", 1, 8, 5).family.score().signature(5, 5))
+    program = program_of(
+        geoaft.GeometryResidual("cosine", 1, 8, 5).family.score_formula().signature(5, 5)
+    )
     assert len(program.queries.outputs) == len(program.keys.outputs) == 5
     assert program.pairs.outputs[0].op == "add"
 
@@ -76,5 +78,5 @@ def test_in_triton_too_p_can_leave_a_bound_but_not_cross_it(triton, start, slope
 
 def _slope_at_a_bound(device, start, slope):
     family = geoaft.GeometryResidual("lp", 1, 2, 2, p=start).family.to(device)
-    (log_p,) = family.score().parameters
+    (log_p,) = family.score_formula().parameters
     return torch.autograd.grad(slope * log_p.sum(), family.log_p)[0].item()
