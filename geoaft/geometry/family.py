@@ -26,7 +26,7 @@ class Family(nn.Module):
     needs_unit_scale: ClassVar[bool] = False
     """Whether calibration should scale u and v so that a coordinate has mean square 1."""
     is_fused: ClassVar[bool] = False
-    """Whether its formula is all that it computes, so that the fused kernels may stand in for it."""
+    """Whether its formula is all that it computes, so that the fused kernels may take over."""
     reads_keys = False
     """Whether the `condition` of a fused family adds any columns."""
 
@@ -38,11 +38,13 @@ class Family(nn.Module):
     def __init_subclass__(cls, **options: Any) -> None:
         """A fast form is for one formula. A subclass with another does not inherit it."""
         super().__init_subclass__(**options)
-        own = set(vars(cls))
-        if own & {"forward", "score_formula"} and "form" not in own:
+        forward, formula, condition, form = (
+            next(n for n, parent in enumerate(cls.__mro__) if name in vars(parent))
+            for name in ("forward", "score_formula", "condition", "form")
+        )
+        if min(forward, formula) < form:
             cls.form = Family.form  # type: ignore[method-assign]
-        if own & {"forward", "score_formula", "condition"}:
-            cls.is_fused = "score_formula" in own and cls.forward is Family.forward
+        cls.is_fused = formula < forward and formula <= condition and cls.forward is Family.forward
 
     def held_parameters(self) -> dict[nn.Parameter, float]:
         own = dict(self.named_parameters(recurse=False))

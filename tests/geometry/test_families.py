@@ -92,14 +92,22 @@ def test_wrong_shapes_and_masks_are_refused():
 def test_a_subclass_with_its_own_formula_does_not_get_its_parents_fast_path(name):
     parent = registry.load("family", name)
 
+    class Doubling:
+        def forward(self, u, v):
+            return 2 * super().forward(u, v)
+
+    class Mixed(Doubling, parent):
+        pass
+
     class Doubled(parent):
         def forward(self, u, v):
             return 2 * super().forward(u, v)
 
     found, (q, k, v) = [], torch.randn(3, 1, 2, 9, 6)
-    for family, gate in ((Doubled, 0.5), (parent, 1.0)):
+    for family, gate in ((Doubled, 0.5), (Mixed, 0.5), (parent, 1.0)):
         start = torch.Generator().manual_seed(0)
         residual = GeometryResidual(family(2, 3, family.Settings()), 2, 6, 3, generator=start)
         residual.gate.data.fill_(gate)
         found.append(attention(q, k, v, residual))
-    torch.testing.assert_close(*found)
+    assert parent.is_fused
+    torch.testing.assert_close(found[:2], [found[2]] * 2)
