@@ -122,7 +122,8 @@ class _Turn:
         return self.known[wanted]
 
     def _read(self, slot: Slot) -> list[Any]:
-        f, found = self.f, {}
+        f = self.f
+        found: dict[int, Any] = {}
         for sharing in self._sharing(slot):
             at = self.address(slot, self.places[sharing[0]])
             vector = f.load(at) if slot.per_column else f.splat(f.load(at, FLOAT))
