@@ -20,9 +20,8 @@ LOWEST, HIGHEST = 1, 8
 @Formula
 def lp(u: Tensor, v: Tensor, log_p: Tensor) -> Tensor:
     p, (largest, gaps) = _exponent(log_p), by_largest(u - v)
-    powers = total(power_of_share(gaps, p)).clamp(
-        min=0.5
-    )  # below 1 only where the largest gap is 0
+    # The sum is below 1 only where the largest gap is 0.
+    powers = total(power_of_share(gaps, p)).clamp(min=0.5)
     return -largest * powers.pow(1 / p)
 
 

@@ -133,13 +133,8 @@ class GeometryResidual(ScoreTerm):
 
     def _check_shapes(self, q: Tensor, k: Tensor, key_heads: int) -> None:
         heads, head_dim = len(self.gate), self._owner.query_projection.shape[-1]
-        if (*q.shape[1::2], len(q), *k.shape[1::2]) != (
-            heads,
-            head_dim,
-            len(k),
-            key_heads,
-            head_dim,
-        ):
+        fits = q.shape[1::2] == (heads, head_dim) and k.shape[1::2] == (key_heads, head_dim)
+        if not fits or len(q) != len(k):
             raise ValueError(
                 f"q and k must be (batch, {heads}, tokens, {head_dim}); "
                 f"got {tuple(q.shape)} and {tuple(k.shape)}"

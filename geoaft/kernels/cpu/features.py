@@ -1,7 +1,8 @@
 """From a block of tokens to their points and features, and back for the gradients."""
 
 from geoaft.kernels.cpu.jit import compiled, run
-from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, Side, at, clear, multiply
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
+from geoaft.kernels.cpu.plan import ADD, ONE, ROW, SET, Plan, Side, at, clear, multiply
 from geoaft.kernels.cpu.workspace import POINTS
 
 
@@ -12,7 +13,7 @@ def find_features(
     """`columns` holds the block's sources, transposed. Each row is filled for `room` tokens."""
     parameters, points = at(plan.parameters, head, 0), block + POINTS * ROW
     matrix, sizes = (
-        (parameters + side.map_offset, side.width * FLOAT, FLOAT),
+        (parameters + side.map_offset, side.width * FLOAT_BYTES, FLOAT_BYTES),
         (side.m, side.width, room),
     )
     multiply(plan, (points, ROW), SET, matrix, (columns, ROW), sizes, ONE)
@@ -29,10 +30,12 @@ def pass_back(
     parameters, grad = at(plan.parameters, head, 0), at(plan.parameters_grad, head, 0)
     scalars = plan.scalars_offset
     run(side.features_backward, (1, count, parameters + scalars, block, grad + scalars))
-    of_points, row = block + side.point_gradients * ROW, side.width * FLOAT
+    of_points, row = block + side.point_gradients * ROW, side.width * FLOAT_BYTES
     source, sizes = (at(side.source, head, first), side.source.row), (side.m, count, side.width)
-    multiply(plan, (grad + side.map_offset, row), ADD, (of_points, ROW, FLOAT), source, sizes, ONE)
+    multiply(
+        plan, (grad + side.map_offset, row), ADD, (of_points, ROW, FLOAT_BYTES), source, sizes, ONE
+    )
     if side.gradient.address:
         target = (at(side.gradient, head, first), side.gradient.row)
         matrix, sizes = (parameters + side.map_offset, row), (count, side.m, side.width)
-        multiply(plan, target, ADD, (of_points, FLOAT, ROW), matrix, sizes, ONE)
+        multiply(plan, target, ADD, (of_points, FLOAT_BYTES, ROW), matrix, sizes, ONE)

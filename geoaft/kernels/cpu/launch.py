@@ -8,7 +8,8 @@ from geoaft.kernels.context import LANES
 from geoaft.kernels.cpu import matmul, steps
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.jit import workers_for
-from geoaft.kernels.cpu.plan import FLOAT, ROW, Attention, Code, Plan, Side, View
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
+from geoaft.kernels.cpu.plan import ROW, Attention, Code, Plan, Side, View
 from geoaft.kernels.cpu.sweep import sweep
 from geoaft.kernels.tracing.program import program_of
 
@@ -51,7 +52,7 @@ def launch(
         out_grad=View.of(out_grad, heads),
         parameters=View.of(parameters[None, :, None], heads)._replace(batch=0),
         parameters_grad=View.of(grads, heads),
-        scalars_offset=key_side.map_offset + key_side.m * key_width * FLOAT,
+        scalars_offset=key_side.map_offset + key_side.m * key_width * FLOAT_BYTES,
         code=code,
         scratch=scratch.data_ptr(),
         scratch_size=size * ROW,
@@ -78,7 +79,7 @@ def _compiled(
         features = steps.features(stage) if m else 0
         backward = steps.features_backward(program, n) if m and is_backward else 0
         layouts.append((width, m, offset, features, backward, rows.point_gradients, rows.end))
-        offset += m * width * FLOAT
+        offset += m * width * FLOAT_BYTES
     if not attends:
         pairs = (steps.scores_backward if is_backward else steps.set_scores)(program, is_lone)
     elif is_backward:

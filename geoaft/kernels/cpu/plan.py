@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from geoaft.kernels.cpu.jit import compiled, floats, run
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
 from geoaft.kernels.cpu.workspace import ROOM
 
-FLOAT = 4
-ROW = ROOM * FLOAT
+ROW = ROOM * FLOAT_BYTES
 """Bytes, as are all addresses and strides."""
 ONE, SET, ADD = np.float32(1), np.int64(0), np.int64(1)
 

@@ -12,8 +12,8 @@ from geoaft.kernels.context import LANES, dropout_seed
 from geoaft.kernels.cpu.bit_functions import dropout_factor
 from geoaft.kernels.cpu.jit import Kernel, random_key, run, words, workers_for
 from geoaft.kernels.cpu.loops import compile_loop
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
 from geoaft.kernels.cpu.phases import Output, Slot
-from geoaft.kernels.cpu.plan import FLOAT
 from geoaft.kernels.tracing.functions import exp_to_one
 from geoaft.kernels.tracing.graph import Node, if_less, maximum
 
@@ -83,10 +83,10 @@ class _Plan(NamedTuple):
 @Kernel
 def _by_rows(worker: int, workers: int, plan: _Plan) -> None:
     for start in range(worker * _ROW, plan.size, workers * _ROW):
-        shift = start * FLOAT
+        shift = start * FLOAT_BYTES
         extra = plan.extra + shift
         if plan.seed >= 0:
-            extra = plan.extra + worker * 2 * _ROW * FLOAT
+            extra = plan.extra + worker * 2 * _ROW * FLOAT_BYTES
             words(extra)[_ROW] = random_key(plan.seed, start)
         count = min(_ROW, plan.size - start)
         run(plan.loop, (1, count, plan.source + shift, plan.out + shift, extra))

@@ -10,7 +10,8 @@ import numpy as np
 
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.jit import compiled, floats, random_key, run, words
-from geoaft.kernels.cpu.plan import ADD, FLOAT, ONE, ROW, SET, Plan, at, copy, multiply, padded
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
+from geoaft.kernels.cpu.plan import ADD, ONE, ROW, SET, Plan, at, copy, multiply, padded
 from geoaft.kernels.cpu.spans import add_bias_and_gaps
 
 _LOWEST = np.finfo(np.float32).min  # finite, so that a row with no key has no inf − inf
@@ -58,8 +59,8 @@ def normalise(plan: Plan, head: tuple[int, int], first: int, count: int, block: 
     for n in range(count):
         sums[n] = ONE / sums[n] if sums[n] != 0 else np.float32(0)  # no valid key gives zeros
         _rescale(at(plan.out, head, first + n), plan.attention.width, sums[n])
-    copy(at(softmax, head, 0) + first * FLOAT, block + w.PEAK * ROW, count)
-    copy(at(softmax, head, 1) + first * FLOAT, block + w.SUM * ROW, count)
+    copy(at(softmax, head, 0) + first * FLOAT_BYTES, block + w.PEAK * ROW, count)
+    copy(at(softmax, head, 1) + first * FLOAT_BYTES, block + w.SUM * ROW, count)
 
 
 @compiled
@@ -72,7 +73,7 @@ def _rescale(address: int, count: int, factor: float) -> None:
 @compiled
 def attend(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     x, scores = plan.attention, t.work + w.SCORES * ROW
-    q, sizes = (at(x.q, head, t.i), x.q.row, FLOAT), (t.rows, x.d, t.width)
+    q, sizes = (at(x.q, head, t.i), x.q.row, FLOAT_BYTES), (t.rows, x.d, t.width)
     multiply(plan, (scores, ROW), SET, q, (t.k_columns, ROW), sizes, x.scale)
     add_bias_and_gaps(plan, head, t.i, t.j, (t.rows, t.keys), t.queries_work, t.work)
     if plan.is_backward:
@@ -97,7 +98,10 @@ def _forward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
             sums[row] *= shrink
             _rescale(out + row * plan.out.row, x.width, shrink)
     run(plan.code.exponentiate, pairs)
-    weights, values = (t.work + w.SCORES * ROW, ROW, FLOAT), (at(x.values, head, t.j), x.values.row)
+    weights, values = (
+        (t.work + w.SCORES * ROW, ROW, FLOAT_BYTES),
+        (at(x.values, head, t.j), x.values.row),
+    )
     multiply(plan, (out, plan.out.row), ADD, weights, values, (t.rows, t.keys, x.width), ONE)
 
 
@@ -105,15 +109,15 @@ def _forward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
 def _backward(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     x, weights, grads = plan.attention, t.work + w.SCORES * ROW, t.work + w.GRADIENTS * ROW
     upstream, sizes = (at(plan.out_grad, head, t.i), plan.out_grad.row), (t.rows, x.width, t.width)
-    multiply(plan, (grads, ROW), SET, (*upstream, FLOAT), (t.value_columns, ROW), sizes, ONE)
+    multiply(plan, (grads, ROW), SET, (*upstream, FLOAT_BYTES), (t.value_columns, ROW), sizes, ONE)
     run(plan.code.pairs, (t.rows, t.width, t.queries_work, t.keys_work, t.work))
     if x.q_grad.address:
         target, k = (at(x.q_grad, head, t.i), x.q_grad.row), (at(x.k, head, t.j), x.k.row)
-        multiply(plan, target, ADD, (grads, ROW, FLOAT), k, (t.rows, t.keys, x.d), x.scale)
+        multiply(plan, target, ADD, (grads, ROW, FLOAT_BYTES), k, (t.rows, t.keys, x.d), x.scale)
     if x.k_grad.address:
         target, q = (at(x.k_grad, head, t.j), x.k_grad.row), (at(x.q, head, t.i), x.q.row)
-        multiply(plan, target, ADD, (grads, FLOAT, ROW), q, (t.keys, t.rows, x.d), x.scale)
+        multiply(plan, target, ADD, (grads, FLOAT_BYTES, ROW), q, (t.keys, t.rows, x.d), x.scale)
     if x.values_grad.address:
         target = (at(x.values_grad, head, t.j), x.values_grad.row)
         sizes = (t.keys, t.rows, x.width)
-        multiply(plan, target, ADD, (weights, FLOAT, ROW), upstream, sizes, ONE)
+        multiply(plan, target, ADD, (weights, FLOAT_BYTES, ROW), upstream, sizes, ONE)

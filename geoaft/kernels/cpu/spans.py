@@ -7,7 +7,8 @@ import numpy as np
 
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.jit import booleans, compiled, floats
-from geoaft.kernels.cpu.plan import FLOAT, ROW, Plan, at, padded
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
+from geoaft.kernels.cpu.plan import ROW, Plan, at, padded
 
 
 @compiled
@@ -23,7 +24,7 @@ def find_spans(plan: Plan, head: tuple[int, int], first: int, count: int, block:
                 stop -= 1
             for j in range(start, stop):
                 seen += mask[j] != 0
-        numbers = floats(block + n * FLOAT)
+        numbers = floats(block + n * FLOAT_BYTES)
         numbers[w.START * w.ROOM] = start
         numbers[w.STOP * w.ROOM] = min(stop, first + n + 1) if rules.is_causal else stop
         numbers[w.HAS_GAPS * w.ROOM] = seen < stop - start
@@ -68,7 +69,7 @@ def add_bias_and_gaps(
     for row in range(size[0]):
         scores = floats(tile + (w.SCORES + row) * ROW)
         if rules.bias.address:
-            bias = floats(at(rules.bias, head, i + row) + j * FLOAT)
+            bias = floats(at(rules.bias, head, i + row) + j * FLOAT_BYTES)
             for n in range(size[1]):
                 scores[n] += bias[n]
         if floats(queries + w.HAS_GAPS * ROW)[row]:

@@ -6,7 +6,8 @@ It is compiled once for every formula, whose own loops the plan points to.
 from geoaft.kernels.cpu import workspace as w
 from geoaft.kernels.cpu.features import find_features, pass_back
 from geoaft.kernels.cpu.jit import Kernel, compiled, floats, run
-from geoaft.kernels.cpu.plan import FLOAT, ROW, Plan, View, at, clear, copy, padded, to_columns
+from geoaft.kernels.cpu.machine_code import FLOAT_BYTES
+from geoaft.kernels.cpu.plan import ROW, Plan, View, at, clear, copy, padded, to_columns
 from geoaft.kernels.cpu.softmax import Tile, attend, normalise, start_queries
 from geoaft.kernels.cpu.spans import find_spans, next_tile
 
@@ -39,8 +40,8 @@ def sweep(worker: int, workers: int, plan: Plan) -> None:
                 end = min(w.BLOCK, plan.queries - i + first)
                 rows, start, width = next_tile(plan, block, first, end, j, keys, tile)
                 if width:
-                    shift, used = start * FLOAT, min(width, keys - start)
-                    work = (block + first * FLOAT, keys_work + shift, tile)
+                    shift, used = start * FLOAT_BYTES, min(width, keys - start)
+                    work = (block + first * FLOAT_BYTES, keys_work + shift, tile)
                     columns = (k_columns + shift, value_columns + shift)
                     found = Tile(i, j + start, rows, used, width, *work, *columns)
                     if x.d:
@@ -112,7 +113,7 @@ def _clear(gradient: View, head: tuple[int, int], first: int, count: int, width:
 @compiled
 def _score(plan: Plan, head: tuple[int, int], t: Tile) -> None:
     """The scores themselves, or the features' gradients from theirs."""
-    scores, shift = t.work + w.SCORES * ROW, t.j * FLOAT
+    scores, shift = t.work + w.SCORES * ROW, t.j * FLOAT_BYTES
     if plan.is_backward:
         for row in range(t.rows):
             copy(scores + row * ROW, at(plan.out_grad, head, t.i + row) + shift, t.keys)

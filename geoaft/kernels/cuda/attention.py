@@ -21,7 +21,7 @@ from geoaft.kernels.cuda.tiles import OPTIONS, Plan, Rules, Side, View
 from geoaft.kernels.tracing.program import program_of
 
 _TOKENS = 64
-"""In a tile of the features' kernels. No tile of the sweeps is longer."""
+"""In a tile of the features' kernel. No tile of the sweeps is longer."""
 
 
 class _Tiling(NamedTuple):
@@ -61,7 +61,7 @@ def backward(
         parts = softmax.new_empty(*call.q.shape[:2], tiles, call.parameters.shape[1])
         of_sources = (q if call.u is None else u, k if call.v is None else v)
         functions = [side.features_backward for side in sides]
-        _over_tokens(features.pass_back, call, of_features, of_sources, functions, parts)
+        _over_tokens(call, of_features, of_sources, functions, parts)
     return parts.sum((0, 2))
 
 
@@ -75,17 +75,16 @@ def _find_features(call: Call) -> list[Tensor]:
         for stage, x in ((program.queries, call.q), (program.keys, call.k))
     ]
     functions = [side.features for side in functions_of(program).sides]
-    _over_tokens(features.find_features, call, found, (None, None), functions)
+    _over_tokens(call, found, (None, None), functions)
     return found
 
 
 def _over_tokens(
-    kernel: Any,
     call: Call,
     found: list[Tensor],
     grads: tuple[Tensor | None, Tensor | None],
     functions: list[Any],
-    *more: Tensor,
+    parts: Tensor | None = None,
 ) -> None:
     program, (batch, heads) = program_of(call.signature), call.q.shape[:2]
     sources, sizes, offset = [], [], 0
@@ -101,7 +100,9 @@ def _over_tokens(
     longest, parameters = max(source.count for source in sources), call.parameters.contiguous()
     if programs := batch * heads * triton.cdiv(longest, _TOKENS):
         constants = (*sizes, *functions, offset, parameters.shape[1], _TOKENS)
-        kernel[(programs,)](*sources, parameters, heads, longest, *constants, *more, **OPTIONS)
+        features.over_tokens[(programs,)](
+            *sources, parameters, heads, longest, *constants, parts, **OPTIONS
+        )
 
 
 def _view(tensor: Tensor | None, call: Call) -> View | None:

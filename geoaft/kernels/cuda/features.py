@@ -1,4 +1,4 @@
-"""The Triton kernels from tokens to their features, and back. Each serves queries and keys.
+"""The Triton kernel from tokens to their features, and back. It serves queries and keys at once.
 
 `parameters` is contiguous, as (heads, ·). A program has the same tile of tokens on both sides.
 """
@@ -15,7 +15,7 @@ from geoaft.kernels.cuda.tiles import View, address, load_rows, locate, store_fe
 
 
 class Source(NamedTuple):
-    """One side's tensors. `features` holds their gradients for the backward kernel."""
+    """One side's tensors. `features` holds their gradients in the backward pass."""
 
     tokens: View
     features: View
@@ -35,34 +35,7 @@ class Sizes(NamedTuple):
 
 
 @triton.jit
-def find_features(
-    queries: Source,
-    keys: Source,
-    parameters: tl.tensor,
-    heads: tl.tensor,
-    longest: tl.tensor,
-    query_sizes: Sizes,
-    key_sizes: Sizes,
-    query_function: tl.constexpr,
-    key_function: tl.constexpr,
-    first_scalar: tl.constexpr,
-    size: tl.constexpr,
-    rows: tl.constexpr,
-) -> None:
-    """Past the last token, a tile gets the origin's features, so that every score is finite."""
-    queries, keys = queries, keys  # else Triton 3.6 loses constants in nested tuples
-    head, _, first = locate(longest, heads, rows, False)
-    parameters += head[1] * size
-    index = first + tl.arange(0, rows)[:, None]
-    scalars = _scalars(parameters, first_scalar, size)
-    if first < queries.count:
-        _find(queries, query_sizes, query_function, head, index, parameters, scalars)
-    if first < keys.count:
-        _find(keys, key_sizes, key_function, head, index, parameters, scalars)
-
-
-@triton.jit
-def pass_back(
+def over_tokens(
     queries: Source,
     keys: Source,
     parameters: tl.tensor,
@@ -77,17 +50,27 @@ def pass_back(
     rows: tl.constexpr,
     parts: tl.tensor,
 ) -> None:
-    """Finish the tokens' gradients. `parts` gets a row of the parameters' from each program."""
-    queries, keys = queries, keys  # as in `find_features`
+    """Find the features. Past the last token they are the origin's, so every score is finite.
+
+    With `parts`, finish the tokens' gradients instead. Each program puts a row of the parameters'
+    in it.
+    """
+    queries, keys = queries, keys  # else Triton 3.6 loses constants in nested tuples
     head, _, first = locate(longest, heads, rows, False)
     parameters += head[1] * size
-    parts += tl.program_id(0).to(tl.int64) * size
     index = first + tl.arange(0, rows)[:, None]
     scalars = _scalars(parameters, first_scalar, size)
-    one = _back(queries, query_sizes, query_function, head, index, parameters, scalars, parts)
-    other = _back(keys, key_sizes, key_function, head, index, parameters, scalars, parts)
-    for n in tl.static_range(size - first_scalar):
-        tl.store(parts + first_scalar + n, one[n] + other[n])
+    if parts is None:
+        if first < queries.count:
+            _find(queries, query_sizes, query_function, head, index, parameters, scalars)
+        if first < keys.count:
+            _find(keys, key_sizes, key_function, head, index, parameters, scalars)
+    else:
+        row = parts + tl.program_id(0).to(tl.int64) * size
+        one = _back(queries, query_sizes, query_function, head, index, parameters, scalars, row)
+        other = _back(keys, key_sizes, key_function, head, index, parameters, scalars, row)
+        for n in tl.static_range(size - first_scalar):
+            tl.store(row + first_scalar + n, one[n] + other[n])
 
 
 @triton.jit
