@@ -35,6 +35,7 @@ REGISTRY = {
         "full": "geoaft.methods.full:Full",
         "full_qk": "geoaft.methods.full_qk:FullQK",
         "geoaft": "geoaft.methods.geometry:GeoAFT",
+        "geoaft_all_linear": "geoaft.methods.geometry_with_lora:GeoAFTWithAllLinearLoRA",
         "key_norm": "geoaft.methods.key_norm:KeyNorm",
         "lora": "geoaft.methods.lora:LoRA",
         "pair_mlp": "geoaft.methods.pair_mlp:PairMLP",

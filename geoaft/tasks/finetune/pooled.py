@@ -3,9 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.data.kinds import Dataset, SplitName
@@ -36,6 +37,8 @@ class PooledFineTuning(FineTuning[D]):
     pooling: Pooling = "mean"
     latent_dim: Size | None = None
     """How many principal components of the pooled states the head reads. By default, all."""
+    head_start: Literal["probe", "zero"] = Field("probe", exclude_if=lambda start: start == "probe")
+    """Where the head starts beside an adapter. `base` always starts from the probe."""
 
     @cached_property
     def features(self) -> Features:
@@ -72,6 +75,7 @@ class PooledProblem(FineTuningProblem):
     """The head reads PCA coordinates, and starts as the best linear probe of the unadapted model.
 
     From a blank head, an adapter would get the credit for merely speeding up the head's training.
+    But a probe reads the unadapted model's quirks, and an adapter can do better from zero.
     """
 
     task: PooledFineTuning[Dataset]
@@ -95,6 +99,13 @@ class PooledProblem(FineTuningProblem):
         head = self.task.blank_head()
         head.load_state_dict({name: self.start[name] for name in ("weight", "bias")})
         return head
+
+    def model(self, method: Method, fit: int, kind: str = "") -> Any:
+        model = super().model(method, fit, kind)
+        if self.task.head_start == "zero" and (method.wraps() or method.changes_attention()):
+            for parameter in model.head.parameters():
+                nn.init.zeros_(parameter)
+        return model
 
     def loss(self, model: Any, batch: Tensor) -> Tensor:
         packed = self.feed.below(model.layers).pack(batch)
