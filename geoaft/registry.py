@@ -32,6 +32,7 @@ REGISTRY = {
         "bitfit": "geoaft.methods.bitfit:BitFit",
         "containment": "geoaft.methods.containment:Containment",
         "fixed_geometry": "geoaft.methods.fixed_geometry:FixedGeometry",
+        "fixed_score": "geoaft.methods.fixed_score:FixedScore",
         "full": "geoaft.methods.full:Full",
         "full_qk": "geoaft.methods.full_qk:FullQK",
         "geoaft": "geoaft.methods.geometry:GeoAFT",

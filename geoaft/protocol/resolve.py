@@ -157,7 +157,7 @@ def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> V
     with under("kind"):
         kind: type[Method] = registry.load_for_study("method", entry.kind)
     fixed, grid = entry.model_extra or {}, dict(entry.grid)
-    if entry.kind == BASE and not grid and "lr" not in fixed:
+    if entry.kind in (BASE, "fixed_score") and not grid and "lr" not in fixed:
         grid = {"lr": base_rates}
     if (count := variants.size(grid)) != trials:
         kind.parse({key: values[0] for key, values in grid.items()} | fixed)  # a typo comes first

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from geoaft.geometry.heads import centred_sd
-from geoaft.methods.scorer import Scorer, base_scores
+from geoaft.methods.scorer import Scorer
 
 
 def describe_scorer(model: Scorer, q: Tensor, k: Tensor) -> dict[str, Tensor]:
@@ -12,5 +12,5 @@ def describe_scorer(model: Scorer, q: Tensor, k: Tensor) -> dict[str, Tensor]:
     The ratio stands in for α, which trades against the size of the projections.
     """
     numbers = {name: value for name, value in model.identifiable(q, k).items() if value.dim() == 1}
-    ratio = centred_sd(model.change(q, k)) / centred_sd(base_scores(q, k))
+    ratio = centred_sd(model.change(q, k)) / centred_sd(model.unadapted(q, k))
     return numbers | {"residual_ratio": ratio}

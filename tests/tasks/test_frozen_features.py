@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import pytrec_eval
 import torch
-from sklearn.metrics import average_precision_score
+from sklearn.covariance import LedoitWolf
+from sklearn.metrics import average_precision_score, pairwise_distances
+from sklearn.neighbors import NearestCentroid
 
+from geoaft.errors import InputError
 from geoaft.tasks.frozen.ranking import average_precision, ndcg, recall, reciprocal_rank
 from geoaft.tasks.streams import Stream
-from tests.tasks.own import JUDGED, TAXONOMY, fit, method, task
+from tests.tasks.own import JUDGED, TAXONOMY, fit, method, task, untrained, validation_scores
 
 STREAMS = [Stream("regime", seed) for seed in (0, 1)]
 FEW_SHOT = {"data": "digits", "shots": 3, "latent_dim": 8, "steps": 30}
@@ -96,3 +99,69 @@ def test_a_timing_proxy_ranks_as_many_documents_and_embeds_few(home):
     keys = whole.timing_proxy().problem([Stream("regime", 0)]).keys[0, 0]
     assert len(keys) == len(whole.dataset.documents) > 100
     assert len(keys.round(decimals=3).unique(dim=0)) < 80
+
+
+def test_each_seed_draws_its_own_classes_and_no_split_has_anothers(home):
+    few = task(home, "prototype", **FEW_SHOT | {"latent_dim": None}, redraw_classes=True)
+    streams = [Stream("regime", seed) for seed in range(4)]
+    problem, drawn = few.problem(streams), []
+    for split in ("train", "validation", "test"):
+        rows, found = few.division[split], problem.matches(split)
+        nearest = torch.cdist(found.queries[0], few.latent("inputs", rows)[None]).min(-1)
+        assert nearest.values.max() < 0.02  # every query is an example of this split
+        labels = torch.from_numpy(few.dataset.labels[rows])[nearest.indices]
+        assert (labels.argsort(stable=True) == found.truth.argsort(stable=True)).all()
+        drawn.append([frozenset(each.tolist()) for each in labels])
+    for train, validation, test in zip(*drawn, strict=True):
+        assert sorted([*train, *validation, *test]) == list(range(10))
+    assert len(set(drawn[-1])) > 1
+    alone = few.problem(streams[2:3]).matches("test")
+    assert torch.equal(alone.keys[0, 0], problem.matches("test").keys[0, 2])
+    assert (few.design, few.facts().test_examples) == ("redrawn", None)
+
+
+@pytest.mark.parametrize("score", ["cosine", "euclidean", "lda"])
+def test_a_fixed_score_predicts_as_scikit_learn_does(home, score):
+    digits = task(home, "prototype", data="digits", latent_dim=16)
+    train, queries = (digits.latent("inputs", digits.division[s]) for s in ("train", "validation"))
+    labels = digits.dataset.labels[digits.division.train]
+    centroids = NearestCentroid().fit(train, labels).centroids_
+    inverse = LedoitWolf(assume_centered=True).fit(train.numpy() - centroids[labels]).precision_
+    how = {"metric": "mahalanobis", "VI": inverse} if score == "lda" else {"metric": score}
+    expected = pairwise_distances(queries.double(), centroids, **how).argmin(1)
+    fits = fit(digits, method("fixed_score", score=score))
+    assert not fits.steps
+    assert validation_scores(fits)["prediction"][0].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("kind", ["base", "geoaft", "lora"])
+def test_every_method_starts_from_the_fixed_score_that_is_best_on_validation(home, kind):
+    digits = task(home, "prototype", data="digits", latent_dim=4, base_score="best")
+
+    def accuracy(chosen):
+        return float(validation_scores(untrained(digits, chosen))["accuracy"].mean())
+
+    fixed = [accuracy(method("fixed_score", score=name)) for name in digits.fixed_scores]
+    assert accuracy(method(kind)) == max(fixed) > min(fixed)
+
+
+def test_a_key_prior_counts_the_parents_that_training_ranks_first(home):
+    tree = task(home, "hierarchy", data=TAXONOMY, model="bert", target="parent")
+    prior = untrained(tree, method("fixed_score", score="key_prior")).model.base_score.prior[0]
+    parents = tree.dataset.parents[tree.division.train]
+    counts = (parents / parents.sum(1, keepdims=True)).sum(0)
+    assert prior.exp().tolist() == pytest.approx(counts + 0.5, abs=1e-4)
+    assert tree.main_metric == "parent_mrr"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (FEW_SHOT | {"base_score": "key_prior"}, "no fixed score 'key_prior'; choose from cosine"),
+        ({"data": "digits", "redraw_classes": True}, "only `shots` divides the classes"),
+    ],
+)
+def test_an_option_that_the_classes_do_not_allow_is_refused(home, options, message):
+    refused = task(home, "prototype", **options)
+    with pytest.raises(InputError, match=message):
+        refused.facts(), refused.trainable_parameters(method("base"))

@@ -1,9 +1,10 @@
 """`hierarchy`: place an unseen leaf in a taxonomy, by ranking the inner nodes as its ancestors."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 from torch import Tensor
 
 from geoaft.data.kinds import Rows, Taxonomy
@@ -16,8 +17,20 @@ _ANCESTOR, _PARENT = 1, 2
 class Hierarchy(RankingTask[Taxonomy]):
     takes = Taxonomy
     sides = ("leaves", "inner")
-    main_metric = "average_precision"
     metrics: ClassVar = dict.fromkeys(("average_precision", "parent_mrr"), SHARE)
+
+    target: Literal["ancestors", "parent"] = Field(
+        "ancestors", exclude_if=lambda target: target == "ancestors"
+    )
+    """What training ranks first, and so which metric is the main one."""
+
+    @property
+    def main_metric(self) -> str:  # type: ignore[override]
+        return "parent_mrr" if self.target == "parent" else "average_precision"
+
+    @property
+    def lowest_target_grade(self) -> int:
+        return _PARENT if self.target == "parent" else _ANCESTOR
 
     def grades(self, rows: Rows) -> NDArray[np.int8]:
         ancestors = _ANCESTOR * self.dataset.ancestors[rows]

@@ -1,34 +1,36 @@
 """`prototype`: classify frozen features by scoring them against class means."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import cycle
 
 import numpy as np
-import torch
-from torch import Tensor
+from pydantic import Field
 
 from geoaft.data.kinds import Labelled, Rows, SplitName
 from geoaft.data.splits import NAMES, Division
 from geoaft.errors import InputError
-from geoaft.measures import Metric
+from geoaft.measures import DataFacts, Design, Metric
+from geoaft.methods.fixed_score import ScoreName
 from geoaft.methods.method import Size
-from geoaft.methods.scorer import Scorer
-from geoaft.tasks.frozen.matching import FrozenFeatures, Matches, Matching
-from geoaft.tasks.labels import class_metrics, log_loss, metrics_of_classes
+from geoaft.tasks.frozen.class_means import NearestMean, RedrawnClasses
+from geoaft.tasks.frozen.matching import FrozenFeatures
+from geoaft.tasks.labels import metrics_of_classes
 from geoaft.tasks.split_data import SplitData
-from geoaft.tasks.streams import Stream, batch_orders
+from geoaft.tasks.streams import Stream
 
-_EPISODES = 32
-"""Supports that a few-shot fit cycles through while it trains."""
+_BY_SEED = {
+    "accuracy": Metric(higher_is_better=True, fraction=True),
+    "log_loss": Metric(higher_is_better=False),
+}
 
 
 @dataclass(frozen=True)
 class PrototypeData(SplitData[Labelled]):
-    """With `shots`, each split has its own classes."""
+    """With `shots`, each split has its own classes. Redrawn, they are left to each seed."""
 
     shots: int | None
+    is_redrawn: bool
 
     def check_shots(self) -> None:
         if self.shots is not None:
@@ -55,7 +57,7 @@ class PrototypeData(SplitData[Labelled]):
         return self.splits.divide(self.dataset)
 
     def _within(self, rows: Rows, split: SplitName) -> Rows:
-        if self.shots is None:
+        if self.shots is None or self.is_redrawn:
             return rows
         classes = self.splits.divide_classes(len(self.dataset.classes))[split]
         return rows[np.isin(self.dataset.labels[rows], classes)]
@@ -67,18 +69,49 @@ class Prototype(FrozenFeatures[Labelled]):
 
     shots: Size | None = None
     """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
+    redraw_classes: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether each seed draws those classes, in place of `splits.split_seed`."""
+
+    @property
+    def design(self) -> Design:  # type: ignore[override]
+        return "redrawn" if self.redraw_classes else "crossed"
 
     @property
     def metrics(self) -> dict[str, Metric]:  # type: ignore[override]
-        return metrics_of_classes(len(self.dataset.classes))
+        return _BY_SEED if self.redraw_classes else metrics_of_classes(len(self.dataset.classes))
+
+    @property
+    def fixed_scores(self) -> tuple[ScoreName, ...]:
+        return (*super().fixed_scores, "lda")
+
+    @property
+    def shares_keys(self) -> bool:
+        return self.shots is None
 
     @cached_property
     def split_data(self) -> PrototypeData:
-        return PrototypeData(self.data, self.takes, self.splits, self._context, self.shots)
+        options = (self.shots, self.redraw_classes)
+        return PrototypeData(self.data, self.takes, self.splits, self._context, *options)
 
     def check_data(self) -> None:
+        if self.redraw_classes:
+            self._check_redrawing()
         self.split_data.check_shots()
         super().check_data()
+
+    def _check_redrawing(self) -> None:
+        if self.shots is None:
+            raise InputError("only `shots` divides the classes; give that too", "redraw_classes")
+        count = len(self.dataset.classes)
+        for name in NAMES:
+            absent = count - len(np.unique(self.dataset.labels[self.division[name]]))
+            if absent >= len(self.splits.divide_classes(count)[name]):
+                problem = f"{absent} classes have no example in {name}, so a seed could draw none"
+                raise InputError(f"{problem}; raise that share or add examples", "splits")
+
+    def facts(self) -> DataFacts:
+        unshared = {"test_examples": None, "test_rows": None} if self.redraw_classes else {}
+        return super().facts().model_copy(update=unshared)
 
     def timing_proxy(self) -> "Prototype":
         return super().timing_proxy().changed(shots=self.shots and 1)
@@ -87,60 +120,5 @@ class Prototype(FrozenFeatures[Labelled]):
     def key_count(self) -> int:
         return len(self.dataset.classes)
 
-    def problem(self, streams: Sequence[Stream]) -> "NearestMean":
-        return NearestMean(self, streams)
-
-
-class NearestMean(Matching):
-    task: Prototype
-
-    def keys_and_truth(self, split: SplitName) -> tuple[Tensor, Rows]:
-        task, data = self.task, self.task.split_data
-        rows, pool = data.division[split], data.support_rows(split)
-        classes, pool_labels = np.unique(task.dataset.labels[pool], return_inverse=True)
-        support = task.latent("inputs", pool)
-        if task.shots is None:
-            order = torch.from_numpy(pool_labels.argsort(kind="stable"))
-            members = order.split(np.bincount(pool_labels).tolist())
-            means = torch.stack([support[each].mean(0) for each in members])
-            keys = means.repeat(len(self.streams), 1, 1)
-        else:
-            keys = support[self._draw(torch.from_numpy(pool_labels), f"{split} support")].mean(-2)
-        return keys[None], np.searchsorted(classes, task.dataset.labels[rows])
-
-    def batches(self) -> Iterator[Matches]:
-        features, labels = self.train.queries[0, 0], self.train.truth[0]
-        orders = batch_orders(self.streams, len(labels), self.task.batch_size)
-        for order, (keys, support) in zip(orders, cycle(self._episodes()), strict=False):
-            order = order.to(features.device)
-            taken = features.index_select(0, order.flatten()).view(1, *order.shape, -1)
-            # An example that is part of its own class's mean would be too easy.
-            yield Matches(taken, keys, labels[order].masked_fill(support.gather(1, order), -1))
-
-    def loss(self, model: Scorer, batch: Matches) -> Tensor:
-        losses = log_loss(model(batch.queries, batch.keys)[0], batch.truth.clamp(min=0))
-        return losses.where(batch.truth >= 0, 0).sum(-1) / self.examples_per_step
-
-    def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
-        return class_metrics(scores, truth)
-
-    def _episodes(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Keys, and a (fits, examples) mask of the few examples behind them."""
-        features, labels = self.train.queries[0, 0], self.train.truth[0].cpu()
-        nothing = torch.zeros_like(self.train.truth, dtype=torch.bool)
-        if self.task.shots is None:
-            yield self.train.keys, nothing
-            return
-        for episode in range(_EPISODES):
-            drawn = self._draw(labels, f"episode {episode}").to(features.device)
-            yield features[drawn].mean(-2)[None], nothing.scatter(1, drawn.flatten(1), True)
-
-    def _draw(self, labels: Tensor, purpose: str) -> Tensor:
-        """(fits, classes, shots) indices: each class's first examples in a shuffle."""
-        counts = labels.bincount()
-        places = (counts.cumsum(0) - counts).unsqueeze(1) + torch.arange(self.task.shots or 0)
-        drawn = {}
-        for stream in dict.fromkeys(self.streams):
-            order = torch.randperm(len(labels), generator=stream.generator(purpose))
-            drawn[stream] = order[labels[order].argsort(stable=True)][places]
-        return torch.stack([drawn[stream] for stream in self.streams])
+    def problem(self, streams: Sequence[Stream]) -> NearestMean:
+        return (RedrawnClasses if self.redraw_classes else NearestMean)(self, streams)

@@ -37,6 +37,11 @@ class RankingTask(FrozenFeatures[D]):
         """The metrics, from grades in the order of their scores."""
 
     @property
+    def lowest_target_grade(self) -> int:
+        """Of the candidates that training ranks first."""
+        return 1
+
+    @property
     def candidates(self) -> Rows:
         count = len(getattr(self.dataset, self.sides[1]))
         return np.arange(count) % (self._distinct_candidates or count)
@@ -73,10 +78,13 @@ class Ranking(Matching):
         return self.keys, self.task.grades(self.task.division[split])
 
     def batches(self) -> Iterator[Matches]:
-        queries, relevant = self.train.queries[0, 0], self.train.truth[0] > 0
-        shares = relevant / relevant.sum(1, keepdim=True)
+        queries, shares = self.train.queries[0, 0], self.targets(self.train.of_fit(0))[0]
         for order in batch_orders(self.streams, len(queries), self.task.batch_size):
             yield Matches(queries[order][None], self.keys, shares[order])
+
+    def targets(self, split: Matches) -> Tensor:
+        relevant = split.truth >= self.task.lowest_target_grade
+        return relevant / relevant.sum(-1, keepdim=True)
 
     def loss(self, model: Scorer, batch: Matches) -> Tensor:
         log_shares: Tensor = model(batch.queries, batch.keys)[0].log_softmax(-1)

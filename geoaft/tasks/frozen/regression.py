@@ -27,6 +27,10 @@ class FeatureRegression(FrozenFeatures[Graded]):
     keys: Size = 512
     """The most training examples to attend to. They are taken at even intervals."""
 
+    @property
+    def fixed_scores(self) -> tuple[()]:
+        return ()
+
     def check_data(self) -> None:
         if self.key_count < 2:
             raise InputError("an example must have another to attend to; give at least 2", "keys")
