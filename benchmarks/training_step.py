@@ -74,7 +74,7 @@ def main():
         "Attention dropout",
         "GeoAFT, ms",
         "LoRA, ms",
-        "Ratio",
+        "GeoAFT / LoRA",
         "Peak MiB: GeoAFT",
         "LoRA",
     )

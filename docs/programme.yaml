@@ -8,3 +8,9 @@ reported:
   leads: # of the matching geometry over each kind of method, in recovery
     lora: [0.399, 0.417]
     pair_mlp: [0.064, 0.122]
+
+# Studies of an earlier round, each with the one that asks its question again. The answer counts only that one.
+superseded:
+  digits: embeddings
+  frozen-features: embeddings
+  pretrained-text: text-suite

@@ -108,6 +108,10 @@ class Project:
     def report(self):
         return self.root / "reports/index.html"
 
+    def pages(self):
+        """The overview and every study's page."""
+        return "".join(path.read_text("utf-8") for path in self.root.glob("reports/**/*.html"))
+
     def write(self, study):
         if not (self.root / "Snakefile").exists():
             copy_workflow(self.root)
@@ -153,7 +157,7 @@ class Project:
         self.render()
 
     def render(self):
-        blank = patch("geoaft.report.figures.catalogue.draw", return_value={"svg": b""})
+        blank = patch("geoaft.report.figures.catalogue.draw", return_value=[])
         with nullcontext() if self.draws_figures else blank:
             write_report(self.root)
 

@@ -12,7 +12,7 @@ ScoreName = Literal["dot", "cosine", "euclidean", "lda", "key_prior"]
 
 
 class FixedScore(Method):
-    needs: ClassVar[Part | None] = "a fixed score"
+    needs: ClassVar[Part | None] = "the score of frozen features"
 
     score: ScoreName = "cosine"
 

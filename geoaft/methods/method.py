@@ -36,7 +36,7 @@ class Budget:
     """Marks an option that a method's parameters grow in proportion to."""
 
 
-Part = Literal["a model's layers", "a predictor", "a fixed score"]
+Part = Literal["a model's layers", "a predictor", "the score of frozen features"]
 Size = Annotated[PositiveInt, Field(le=4096)]
 Width = Annotated[Size | Literal["full"], WrapValidator(number_or("full"))]
 """A number of dimensions, or `full` for as many as the head has."""

@@ -11,7 +11,7 @@ from geoaft.gates.power import WANTED_POWER
 from geoaft.measures import Metric
 from geoaft.protocol.schema import MAX_SEEDS
 from geoaft.report import numbers, regimes
-from geoaft.report.regime_map import UNJUDGED, RegimeMap, ahead, verdict_of
+from geoaft.report.regime_map import UNJUDGED, RegimeMap, ahead, in_words, later_verdict, verdict_of
 from geoaft.report.summaries import Row, Study, text_of
 from geoaft.report.table import Entry, Table, amount, number, p_value, score, verdict
 
@@ -26,38 +26,18 @@ _SCOPES = {
     EXAMPLES: "about these trained models only",
     SEEDS: "the test set's own noise is left out",
 }
-_VERBS = {
-    "superiority": "beats",
-    "non_inferiority": "is no worse than",
-    "equivalence": "is equivalent to",
-    "regime_contrast": "has a larger lead over",
-}
-
-
-def claim(study: Study, gate: Sequence[Row]) -> str:
-    """A gate, as a sentence."""
-    first = gate[0]
-    where = f"in {study.title(first.regime)}"
-    if first.kind == "regime_contrast":
-        where += f" than in {study.title(study.reference(first) or '')}"
-    comparators = numbers.listing(row.comparator for row in gate)
-    return f"{first.method} {_VERBS[first.kind]} {comparators} on {first.metric} {where}"
-
-
-def scope(gate: Row) -> str:
-    """What a gate's claim is about."""
-    return "for these trained models" if gate.tested_over == EXAMPLES else "in a typical run"
 
 
 def gates(study: Study) -> Table:
     columns = ["Gate", "Regime", "Claim", "Metric", "Margin", "Verdict", _EXPLORATORY]
     columns += [
         "Holm p",
+        "Holm p against",
         "Comparator",
         *numbers.interval_columns("Lead", study.confidence),
         "Exploratory lead",
     ]
-    table = Table("gates", [*columns, "Notes"], repeats=8)
+    table = Table("gates", [*columns, "Notes"], repeats=9)
     for gate in study.gates:
         first, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
         wording = f"{first.kind.replace('_', ' ')} of {first.method}"
@@ -65,7 +45,7 @@ def gates(study: Study) -> Table:
             wording += f", against {study.title(study.reference(first) or '')}"
         for row in gate:
             table.add(
-                Entry(first.gate, anchor=study.gate_anchor(gate) if row is first else ""),
+                first.gate,
                 study.title(first.regime),
                 wording,
                 numbers.units(first.metric, metric),
@@ -73,17 +53,18 @@ def gates(study: Study) -> Table:
                 verdict(first.verdict),
                 text_of(first.exploratory_verdict),
                 p_value(first.p_adjusted),
+                p_value(first.p_reversed_adjusted),
                 row.comparator,
                 *_interval(row, metric),
                 score(row.exploratory_estimate, metric, signed=True),
-                _notes(row, _SCOPES.get(row.tested_over, "")),
+                notes(row),
             )
     return table
 
 
 def advice(study: Study) -> Table:
     """What a new study would need, for each inconclusive gate."""
-    columns = ["Gate", "Regime", "Limited by", "A new study could", "Seeds", "Test examples"]
+    columns = ["Claim", "Setting", "Limited by", "A new study could", "Seeds", "Test examples"]
     table = Table("advice", columns)
     for gate in (rows[0] for rows in study.gates):
         if gate.verdict == "inconclusive" and text_of(gate.limited_by):
@@ -107,39 +88,42 @@ def comparisons(study: Study) -> Table:
         "Ahead",
         *numbers.interval_columns("Lead", confidence),
     ]
-    table = Table("comparisons", [*columns, "Margin", _EXPLORATORY, "Exploratory lead", "Notes"])
+    table = Table("comparisons", [*columns, "Margin", _EXPLORATORY, "Exploratory lead", "Notes"], 2)
     for regime, rows in study.comparisons.items():
         metric = study.metric(regime)
         for row in rows:
-            other = row.comparator if study.is_mapped else row.method
             table.add(
                 regime,
-                Entry(row.method, anchor=study.anchor(regime, other)),
+                row.method,
                 row.comparator,
-                "" if verdict_of(row) == UNJUDGED else verdict(verdict_of(row)),
+                "" if verdict_of(row) == UNJUDGED else verdict(in_words(verdict_of(row))),
                 ahead(row),
                 *_interval(row, metric),
                 _margin(row, metric),
-                text_of(row.exploratory_verdict),
+                later_verdict(row),
                 score(row.exploratory_estimate, metric, signed=True),
-                _notes(row) if study.runs(regime, row.comparator) else "not registered here",
+                notes(row) if study.runs(regime, row.comparator) else "not registered here",
             )
     return table
 
 
-def map_table(found: RegimeMap) -> Table:
+def map_table(studies: Sequence[Study]) -> Table:
     columns = ["Study", "Regime", "Task", "Model", "Metric", "Method", "Comparator", "Role"]
     columns += ["Verdict", _EXPLORATORY, "Ahead", "Lead", "Lower", "Upper"]
-    table = Table("regime-map", [*columns, "Against all", "Exploratory, against all", "Strongest"])
-    for line in found.lines:
-        study, planned, overall = line.study, line.plan.regimes[line.regime], line.overall
-        for tile in line.tiles:
+    table = Table(
+        "regime-map", [*columns, "Against all", "Exploratory, against all", "Strongest"], 2
+    )
+    for line in (line for study in studies for line in RegimeMap(study).lines):
+        study, overall = line.study, line.overall
+        planned = study.plan_with(line.regime).regimes[line.regime]
+        for row in (tile.row for tile in line.tiles.values()):
             table.add(
                 *(study.name, line.title, planned.setting.task, regimes.model_of(planned) or ""),
-                *(study.units(line.regime), tile.row.method, tile.row.comparator, tile.role.title),
-                *(tile.verdict, text_of(tile.row.exploratory_verdict), ahead(tile.row)),
-                *_interval(tile.row, study.metric(line.regime)),
-                *(text_of(tile.row.row_verdict), text_of(tile.row.exploratory_row_verdict)),
+                *(study.units(line.regime), row.method, row.comparator),
+                study.role(row.comparator).title,
+                *(in_words(verdict_of(row)), later_verdict(row), ahead(row)),
+                *_interval(row, study.metric(line.regime)),
+                *(text_of(row.row_verdict), text_of(row.exploratory_row_verdict)),
                 overall.row.comparator if overall else "",
             )
     return table
@@ -189,14 +173,15 @@ def _margin(row: Row, metric: Metric) -> Entry:
     return shown if shown.value is None else number(numbers.margin(row.margin, metric), shown.value)
 
 
-def _notes(row: Row, *more: str) -> Entry:
-    stored = text_of(row.stored_verdict)
-    notes = (
+def notes(row: Row) -> Entry:
+    """Of a row of the gates or of the map."""
+    stored = in_words(text_of(row.stored_verdict))
+    parts = (
         text_of(row.note),
-        *more,
+        _SCOPES.get(getattr(row, "tested_over", ""), ""),
         "amended" * row.amended,
         "the two have identical scores" * row.identical,
         "neither learned more than the margin" * row.nothing_learned,
         stored and f"stored as {stored}, under earlier tests",
     )
-    return Entry("; ".join(filter(None, notes)), style="flag")
+    return Entry("; ".join(filter(None, parts)), style="flag")

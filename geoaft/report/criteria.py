@@ -1,4 +1,4 @@
-"""The programme's four criteria and three kinds of change, judged by what the locks register."""
+"""The authors' four questions and three kinds of change, judged by what the locks register."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from geoaft.report.summaries import Row, Study, tally
 IDENTIFIABILITY, NECESSITY = "Identifiability", "Functional necessity"
 COMPLEMENTARITY, DEPENDENCE = "Complementarity", "Regime dependence"
 CRITERIA = {
-    IDENTIFIABILITY: "When the true relation is known, does a geometry find it, and lead others?",
-    NECESSITY: "On natural tasks, does a geometry alone improve on the unadapted model?",
-    COMPLEMENTARITY: "On natural tasks, does it beat conventional adapters and the controls?",
-    DEPENDENCE: "Is its advantage larger in one registered regime than in another?",
+    IDENTIFIABILITY: "When the true relation is a known geometry, does GeoAFT find it?",
+    NECESSITY: "On real data, does it improve on the model with no adapter?",
+    COMPLEMENTARITY: "On real data, does it beat other adapters of its size, or add to them?",
+    DEPENDENCE: "Is its lead larger where the model or its features are compressed?",
 }
 KINDS = {
     "exact": ("Exact reparameterization", "A conventional scorer computes the same function."),
@@ -37,7 +37,6 @@ class Standing:
     status: str
     evidence: str
     studies: tuple[str, ...]
-    passes: str = ""
 
 
 def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
@@ -62,12 +61,15 @@ def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
 
 
 def status(verdicts: Sequence[str]) -> str:
+    """By the claims that were decided, unless those are fewer than a third of all."""
     passed, failed = verdicts.count("passed"), verdicts.count("failed")
     if not verdicts:
         return NOT_TESTED
-    if failed:
-        return "mixed" if passed else "not supported"
-    return "supported" if passed == len(verdicts) else "partly supported" if passed else "undecided"
+    if 3 * (passed + failed) < len(verdicts):
+        return "undecided"
+    if not (passed and failed):
+        return "yes" if passed else "no"
+    return "mostly" if passed >= 3 * failed else "rarely" if failed >= 3 * passed else "sometimes"
 
 
 def criteria(studies: Sequence[Study]) -> list[Standing]:
@@ -78,10 +80,11 @@ def criteria(studies: Sequence[Study]) -> list[Standing]:
     standings = []
     for title, meaning in CRITERIA.items():
         verdicts = [gate.verdict for _, gate in found[title]]
-        evidence = tally([gate for _, gate in found[title]]) if verdicts else "no gate has run"
+        evidence = (
+            tally([gate for _, gate in found[title]]) if verdicts else "no claim has been tested"
+        )
         names = tuple(dict.fromkeys(name for name, _ in found[title]))
-        passes = f"{verdicts.count('passed')} of {len(verdicts)} passed" if verdicts else ""
-        standings.append(Standing(title, meaning, status(verdicts), evidence, names, passes))
+        standings.append(Standing(title, meaning, status(verdicts), evidence, names))
     return standings
 
 

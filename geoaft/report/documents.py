@@ -9,10 +9,9 @@ from pathlib import Path
 
 from geoaft import files
 from geoaft.errors import InputError, under, unknown
-from geoaft.report import claims, criteria, limits, measurements, numbers
+from geoaft.report import claims, criteria, deciding, limits, measurements, numbers, overview
 from geoaft.report.figures.catalogue import draw
 from geoaft.report.findings import findings
-from geoaft.report.regime_map import RegimeMap
 from geoaft.report.sources import Sources, gather_published
 from geoaft.report.summaries import Study
 from geoaft.report.table import Table, in_markdown
@@ -27,7 +26,6 @@ def documents(project: Path) -> dict[Path, bytes]:
     sources = gather_published(project)
     if sources.unreadable or not sources.studies:
         raise InputError(next(iter(sources.unreadable), "no study is published here"))
-    found = RegimeMap.of(sources.studies)
     texts = {page: (project / page).read_text(encoding="utf-8") for page in PAGES}
     placed = {match[2] for text in texts.values() for match in _BLOCK.finditer(text)}
     blocks = {f"study {study.name}": _study(study, sources) for study in sources.studies}
@@ -35,15 +33,18 @@ def documents(project: Path) -> dict[Path, bytes]:
     blocks |= {
         "findings": "\n".join(
             f"- **{in_markdown(each.lead)}** {in_markdown(each.rest)}".strip()
-            for each in findings(sources.studies, found)
+            for each in findings(sources.current)
         ),
         "criteria": _criteria(sources),
+        "kinds": _kinds_shown(sources),
         "other studies": "\n\n".join(
             f"## `{study.name}`\n\n{blocks[f'study {study.name}']}" for study in others
         ),
     }
     pages = {page: _filled(page, text, blocks) for page, text in texts.items()}
-    return pages | {MAP: draw("regime-map", found, formats=("svg",))["svg"]}
+    parts = draw("regime-map", overview.mapped(sources.current), formats=("svg",))
+    paths = (MAP.with_stem(MAP.stem + f"-{n}" * (n > 1)) for n in range(1, len(parts) + 1))
+    return pages | {path: part["svg"] for path, part in zip(paths, parts, strict=True)}
 
 
 def _filled(page: Path, text: str, blocks: dict[str, str]) -> bytes:
@@ -57,15 +58,22 @@ def _filled(page: Path, text: str, blocks: dict[str, str]) -> bytes:
 
 
 def _criteria(sources: Sources) -> str:
-    table = Table("criteria", ["Question", "Status", "Evidence"])
-    for each in (*criteria.criteria(sources.studies), *criteria.kinds(sources.studies)):
-        table.add(each.title, each.status, each.evidence)
+    table = Table("criteria", ["Question", "Answer", "Evidence"])
+    for each in criteria.criteria(sources.current):
+        table.add(f"{each.title}. {each.meaning}", each.status, each.evidence)
+    return table.markdown()
+
+
+def _kinds_shown(sources: Sources) -> str:
+    table = Table("kinds", ["Kind of change", "Status", "Geometries"])
+    for each in criteria.kinds(sources.current):
+        table.add(f"{each.title}. {each.meaning}", each.status, each.evidence)
     return table.markdown()
 
 
 def _study(study: Study, sources: Sources) -> str:
     seeds = numbers.count(len(study.plan.protocol.seeds.final), "final seed")
-    opening = [study.plan.protocol.question, f"Means over {seeds}. Gates: {study.tally()}."]
+    opening = [study.plan.protocol.question, f"Means over {seeds}. Claims: {study.tally()}."]
     if study.is_exploratory:
         opening.append("The means follow an amendment that came after test scores.")
     failed = [gate for gate in study.gates if gate[0].verdict == "failed"]
@@ -74,7 +82,7 @@ def _study(study: Study, sources: Sources) -> str:
         measurements.scores(study).markdown(),
     ]
     if failed:
-        lines = (f"- {in_markdown(claims.claim(study, gate))}" for gate in failed)
+        lines = (f"- {in_markdown(deciding.sentence(study, gate))}" for gate in failed)
         about = "the trained models" if study.has_one_seed else "a typical run"
         parts += [f"These claims about {about} failed:", "\n".join(lines)]
     if study.kinds:

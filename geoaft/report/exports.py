@@ -1,49 +1,70 @@
-"""The figures and tables that the page asks for, as files beside it."""
+"""The figures and tables that a page asks for, as files beside it."""
 
-import sys
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import re
+from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from geoaft import files
+from geoaft.report.latex import latex
 from geoaft.report.table import Table
 
-Drawn = dict[str, bytes]
-_inherited: list[Callable[[], Drawn]] = []
-"""In a fork: the figures to draw, which would be slow to send."""
+
+class Picture(NamedTuple):
+    path: str
+    """Within reports/, without its suffix."""
+    formats: dict[str, bytes]
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is drawn for one of two columns."""
+        width = re.search(rb'width="([\d.]+)pt"', self.formats["svg"])
+        return bool(width and float(width[1]) < 300)
+
+    @property
+    def inline(self) -> str:
+        return f"data:image/svg+xml;base64,{b64encode(self.formats['svg']).decode()}"
 
 
 @dataclass(frozen=True)
 class Exports:
-    """Each path is a study's folder, or none, and then a name."""
+    """A study's files lie in its folder, and start with its name, so that copies keep apart."""
 
-    figures: list[tuple[Path, tuple[Any, ...]]] = field(default_factory=list)
-    tables: list[tuple[Path, Table]] = field(default_factory=list)
+    figures: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)
 
-    def figure(self, place: str, name: str, *subject: Any) -> int:
-        """Its place among the pictures that `contents` returns."""
-        self.figures.append((Path(place, name), (name, *subject)))
+    def figure(self, study: str, name: str, *subject: Any) -> int:
+        """Its place among the figures that `draw` returns."""
+        self.figures.append((_path("figures", study, name), (name, *subject)))
         return len(self.figures) - 1
 
-    def table(self, place: str, table: Table) -> None:
-        self.tables.append((Path(place, table.name), table))
+    def table(self, study: str, table: Table) -> str:
+        """Its path within reports/, without a suffix."""
+        self.tables[path := _path("tables", study, table.name)] = table
+        return path
 
-    def contents(self, cores: int) -> tuple[dict[str, bytes], list[bytes]]:
-        """Each file by its path beside the page, and each figure's SVG."""
+    def draw(self) -> list[list[Picture]]:
+        from geoaft.report.figures.catalogue import draw  # the audit needs no matplotlib
+
+        return [
+            [Picture(path + f"-{n}" * (n > 1), part) for n, part in enumerate(draw(*request), 1)]
+            for path, request in self.figures
+        ]
+
+    def contents(self, figures: list[list[Picture]]) -> dict[str, bytes]:
+        """Each file by its path within reports/."""
         found = {}
-        for path, table in self.tables:
-            found[f"tables/{path.as_posix()}.csv"] = table.csv()
-            found[f"tables/{path.as_posix()}.tex"] = table.latex()
-        drawn = _draw_all([request for _, request in self.figures], cores)
-        for (path, _), formats in zip(self.figures, drawn, strict=True):
-            for suffix, content in formats.items():
-                found[f"figures/{path.as_posix()}.{suffix}"] = content
-        return found, [formats["svg"] for formats in drawn]
+        for path, table in self.tables.items():
+            found |= {f"{path}.csv": table.csv(), f"{path}.tex": latex(table)}
+        for path, formats in (picture for parts in figures for picture in parts):
+            found |= {f"{path}.{suffix}": content for suffix, content in formats.items()}
+        return found
+
+
+def _path(folder: str, study: str, name: str) -> str:
+    return f"{folder}/{study}/{study}-{name}" if study else f"{folder}/{name}"
 
 
 def replace_exports(listing: Path, contents: dict[str, bytes]) -> None:
@@ -52,7 +73,9 @@ def replace_exports(listing: Path, contents: dict[str, bytes]) -> None:
     listed = {name for each in before for name in each.read_text(encoding="utf-8").splitlines()}
     for name, content in contents.items():
         files.write(folder / name, content)
-    for path in (*folder.glob("figures/**/*.*"), *folder.glob("tables/**/*.*")):
+    for path in [
+        p for part in ("figures", "tables", "studies") for p in folder.glob(f"{part}/**/*.*")
+    ]:
         if path.relative_to(folder).as_posix() in listed - contents.keys():
             path.unlink()
             with suppress(OSError):  # the folder holds more
@@ -60,17 +83,3 @@ def replace_exports(listing: Path, contents: dict[str, bytes]) -> None:
     files.write(listing, "\n".join(contents).encode())
     for each in set(before) - {listing}:
         each.unlink()
-
-
-def _draw_all(requests: list[tuple[Any, ...]], cores: int) -> list[Drawn]:
-    from geoaft.report.figures.catalogue import draw  # the audit needs no matplotlib
-
-    work = [partial(draw, *request) for request in requests]
-    if (workers := min(cores, len(work))) < 2 or sys.platform != "linux":  # where forks are safe
-        return [each() for each in work]
-    with ProcessPoolExecutor(workers, get_context("fork"), _inherited.extend, (work,)) as pool:
-        return list(pool.map(_draw_inherited, range(len(work))))
-
-
-def _draw_inherited(number: int) -> Drawn:
-    return _inherited[number]()

@@ -1,13 +1,11 @@
 """Whether the lead grows as representations are constrained, along each swept axis."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from geoaft.gates.axes import AxisContrast, axis_contrasts
 from geoaft.measures import Metric
 from geoaft.protocol.plan import Plan
 from geoaft.report import regimes
-from geoaft.report.roles import LORA, role_of
 from geoaft.store.metrics import Store
 
 GROWS, SHRINKS, UNCLEAR = "grows", "shrinks", "unclear"
@@ -21,7 +19,6 @@ class Growth:
     axis: str
     """Such as `digits: latent_dim 32 → 4`."""
     metric: Metric
-    against_lora: bool
 
     @property
     def reading(self) -> str:
@@ -44,17 +41,8 @@ def growths(plan: Plan, store: Store) -> list[Growth]:
         axis = f"{', '.join([contrast.stem, *held])}: {contrast.axis} {ends}"
         axis += ", emulated" * regimes.is_emulated(plan.regimes[contrast.regime])
         metric = plan.regimes[contrast.regime].metrics[contrast.metric]
-        found.append(Growth(contrast, axis, metric, role_of(plan, contrast.comparator) is LORA))
+        found.append(Growth(contrast, axis, metric))
     return found
-
-
-def against_lora(found: Sequence[Growth]) -> list[Growth]:
-    """One for each axis: against the first LoRA that the map lists."""
-    first: dict[str, Growth] = {}
-    for growth in found:
-        if growth.against_lora:
-            first.setdefault(growth.axis, growth)
-    return list(first.values())
 
 
 def _oriented(plan: Plan, found: AxisContrast) -> AxisContrast:

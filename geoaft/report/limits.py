@@ -9,6 +9,19 @@ from geoaft.protocol.plan import Plan
 from geoaft.report import numbers, regimes
 from geoaft.report.summaries import Study
 
+CHECKED = {
+    "hashes": "The scores were made under this protocol, and are unchanged",
+    "cells, seeds and examples": "Exactly the registered methods, seeds and examples are there",
+    "seeds are not copies": "No two seeds are one run",
+    "test split sealed": "No search saw a test score",
+    "selections": "Each final fit is the trial that was best on validation",
+    "metrics from predictions": "Metrics follow from the stored predictions",
+    "trials and budgets": "Trials, steps and parameter counts are as frozen",
+    "earlier results": "Results from before an amendment are unchanged",
+    "verdicts": "Every verdict follows from the scores",
+}
+"""Each check of the audit, as what it confirms."""
+
 
 def limits(study: Study) -> Iterator[str]:
     plan = study.plan
@@ -22,12 +35,18 @@ def limits(study: Study) -> Iterator[str]:
     if sizes := [size for regime in planned if (size := regime.setting.data.test_examples)]:
         covered = "seeds and examples" if len(seeds.final) > 1 else "examples"
         yield (
-            f"A regime's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
+            f"A setting's seeds share one test set, of {numbers.span(sizes)} examples. Intervals "
             f"cover {covered}, but no other data set."
         )
+    if any(regime.setting.options.get("redraw_classes") for regime in planned):
+        yield (
+            "Where seeds redraw the classes, intervals cover that draw from one data set. Its "
+            "examples are used again by other seeds, so they do not cover new examples."
+        )
     yield from _of_search(plan)
-    if edges := sum(bool(cell.edges) for cell in cells):
-        yield f"{edges} of {len(cells)} cells chose a value at the edge of their grid."
+    if edges := sum(cell.choices_at_edge for cell in cells):
+        choices = sum(cell.choices for cell in cells)
+        yield f"{edges} of {choices} final fits use a value at the edge of their grid."
     if diverged := sum(cell.diverged for cell in cells):
         yield f"{numbers.count(diverged, 'final fit')} diverged, and scored as the unadapted model."
     yield from caveats(plan)

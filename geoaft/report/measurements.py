@@ -1,13 +1,14 @@
 """Tables of what was measured: scores, costs, choices, and the geometry that was learned."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from geoaft.report import numbers, regimes
 from geoaft.report.programme import Reported
 from geoaft.report.roles import role_of
-from geoaft.report.summaries import CellSummary, Row, Study
+from geoaft.report.summaries import CellSummary, Study
 from geoaft.report.table import Entry, Table, amount, number, score
 
 COSTS = {
@@ -29,43 +30,62 @@ _ELSEWHERE = {*_THEORY, "compile_error", "compiled_width", "frozen_bytes"}
 
 
 def scores(study: Study) -> Table:
-    """A row for each regime. Where each has a geometry of its own, those share a column."""
-    plan, names = study.plan, list(study.plan.regimes)
-    own = {name: study.subject(name) for name in names}
-    shared = len(set(own.values())) == len(names) > 1 and all(
-        sum(method in cells for cells in study.cells.values()) == 1 for method in own.values()
-    )
-    methods = [m for m in study.methods_in(names) if not (shared and m in own.values())]
+    """A row for each regime. Where each has a method of its own, those share a column."""
+    plan, own = study.plan, study.own_methods
+    methods = [m for m in study.methods_in(list(plan.regimes)) if m not in own.values()]
     units, *mixed = study.by_units()
     leading = ["Regime", "Metric"] if mixed else [f"Regime ({units})"]
-    table = Table("scores", [*leading, *["Its own geometry"] * shared, *methods])
+    table = Table("scores", [*leading, *["Its own method"] * bool(own), *methods])
     for name, cells in study.cells.items():
-        row = [cells.get(method) for method in [*[own[name]] * shared, *methods]]
+        row = [cells.get(method) for method in [*([own[name]] if own else []), *methods]]
         means = [_mean(study, name, cell) if cell else number("", None) for cell in row]
         table.add(regimes.title(plan, name), *[study.units(name)] * bool(mixed), *means)
     return table
 
 
 def ranking(study: Study) -> Table:
-    confidence = f"{100 - 100 * study.plan.protocol.statistics.alpha:g}%"
-    columns = ["Regime", "Metric", "Method", *numbers.interval_columns("Mean", confidence)]
+    columns = [
+        "Regime",
+        "Metric",
+        "Method",
+        *numbers.interval_columns("Mean", study.map_confidence),
+    ]
     table = Table("ranking", [*columns, "Could be the best"], repeats=2)
-    rows: list[Row] = list(study.results.ranking.itertuples())
-    for row in (row for row in rows if row.regime in study.plan.regimes):
+    for row in (row for rows in list(study.ranked.values()) for row in rows.values()):
         standing = "not run" if pd.isna(row.mean) else "diverged"
         if not pd.isna(row.in_best_set):
             standing = "yes" if row.in_best_set else "no"
         table.add(
             *(study.title(row.regime), study.units(row.regime), row.method),
             *(score(value, study.metric(row.regime)) for value in (row.mean, row.lower, row.upper)),
-            Entry(standing, style="verdict passed" * (standing == "yes")),
+            standing,
+        )
+    return table
+
+
+def standings(study: Study, regime: str) -> Table:
+    """One setting's methods, best first, with what each costs and what it chose."""
+    costs = ["Parameters", "Seconds to train", "Peak memory, MB"]
+    table = Table("standings", ["Method", "Test score", "Interval", *costs, "Chosen", "Flags"])
+    ranked, cells, metric = study.ranked[regime], study.cells[regime], study.metric(regime)
+    for cell in (cells[name] for name in dict.fromkeys([*ranked, *cells])):
+        row, memory = ranked.get(cell.method), cell.costs["peak_memory_bytes"]
+        ends = [numbers.score(row and getattr(row, end), metric) for end in ("lower", "upper")]
+        table.add(
+            Entry(cell.method, anchor=study.anchor(regime, cell.method)),
+            _mean(study, regime, cell),
+            number(numbers.interval(*ends), None),
+            *(amount(cell.costs[name]) for name in ("trainable_parameters", "wall_seconds")),
+            amount(memory and memory / 1e6),
+            cell.choice,
+            Entry("; ".join(_flags(cell)), style="flag"),
         )
     return table
 
 
 def fits(study: Study) -> Table:
     columns = ["Regime", "Method", "Test mean", "SD over seeds", *COSTS.values(), "Frozen bytes"]
-    table = Table("fits", [*columns, "Chosen on validation", "Flags"])
+    table = Table("fits", [*columns, "Chosen on validation", "Flags"], 2)
     for regime, cell in _cells(study):
         seeds = cell.by_seed
         spread = None if seeds is None or len(seeds) < 2 else seeds.std(ddof=1)
@@ -81,7 +101,7 @@ def fits(study: Study) -> Table:
 
 def truths(study: Study) -> Table:
     """What a fit learned, wherever its teacher has the same quantity."""
-    columns = ["Regime", "Method", "Quantity", "Teacher", "Learned", "Error"]
+    columns = ["Setting", "Method", "Quantity", "Teacher", "Learned", "Error"]
     table = Table("truths", columns, repeats=2)
     for regime, cell in _cells(study):
         teacher = study.plan.regimes[regime].setting.options.get("teacher") or {}
@@ -97,7 +117,7 @@ def learned(study: Study) -> Table:
     cells = list(_cells(study))
     found = {name for _, cell in cells for name in cell.learned if not name.endswith("_error")}
     names = sorted(found - _ELSEWHERE)
-    table = Table("learned", ["Regime", "Method", *names], repeats=1)
+    table = Table("learned", ["Setting", "Method", *names], repeats=1)
     for regime, cell in cells:
         own = cell.learned.keys() & names
         if own and (study.is_geometry(cell.method) or own != {"residual_ratio"}):
@@ -111,7 +131,7 @@ def theory(study: Study) -> Table:
     pairs = list(dict.fromkeys((row.regime, row.method) for row in study.kinds))
     ladders = [] if rule is None else [*rule.against.values()]
     bilinear = [m for each in ladders if each.exact == "beyond_bilinear" for m in each.methods]
-    table = Table("theory", ["Regime", "Method", *_THEORY.values()])
+    table = Table("theory", ["Setting", "Method", *_THEORY.values()])
     for regime, method in pairs + [(regime, m) for regime, _ in pairs[:1] for m in bilinear]:
         if (cell := study.cells.get(regime, {}).get(method)) and "line_rank" in cell.learned:
             table.add(regime, method, *(amount(cell.learned.get(name)) for name in _THEORY))
@@ -144,7 +164,11 @@ def _cells(study: Study) -> Iterator[tuple[str, CellSummary]]:
 
 
 def _mean(study: Study, regime: str, cell: CellSummary) -> Entry:
-    return number("not run", None) if cell.mean is None else score(cell.mean, study.metric(regime))
+    if cell.mean is None:
+        return number("not run", None)
+    return replace(
+        score(cell.mean, study.metric(regime)), is_best=cell.method in study.best(regime)
+    )
 
 
 def _flags(cell: CellSummary) -> Iterator[str]:

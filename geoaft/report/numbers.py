@@ -1,14 +1,15 @@
 """How measured numbers are written, in the report and in the terminal alike."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import floor, log10
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from geoaft.measures import Metric
 
+T = TypeVar("T")
 ABSENT = "–"
 GATE_VERDICTS = (
     "passed",
@@ -29,6 +30,38 @@ def score(value: Any, metric: Metric, signed: bool = False) -> str:
     return (f"{100 * value:{sign}z.2f}" if metric.fraction else f"{value:{sign}z.4g}").replace(
         "-", "−"
     )
+
+
+def rounded(value: Any, metric: Metric) -> str:
+    """As a paper prints it: points to one decimal, and anything else to four digits."""
+    if pd.isna(value):
+        return ABSENT
+    text = f"{100 * value:z.1f}" if metric.fraction else f"{value:z#.4g}".rstrip(".")
+    return text.replace("-", "−")
+
+
+def interval(lower: str, upper: str) -> str:
+    return "" if ABSENT in (lower, upper) else f"[{lower}, {upper}]"
+
+
+def size(value: float) -> str:
+    """Such as 258, 4.6k or 4.4M."""
+    for suffix, unit in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= unit:
+            return f"{value / unit:.{int(value < 100 * unit)}f}{suffix}"
+    return f"{value:.0f}"
+
+
+def seconds(value: float) -> str:
+    return f"{value:.2g} s" if value < 10 else f"{value:,.0f} s"
+
+
+def or_zero(value: Any) -> float:
+    return 0.0 if pd.isna(value) else float(value)
+
+
+def chunks(items: Sequence[T], most: int) -> list[list[T]]:
+    return [list(items[at : at + most]) for at in range(0, len(items), most)]
 
 
 def margin(value: float, metric: Metric) -> str:

@@ -46,7 +46,7 @@ def leads(study: Study) -> list[Lead]:
 
 def table(study: Study, found: list[Lead]) -> Table:
     interval = numbers.interval_columns("Lead", study.confidence)
-    rows = Table("pooled", ["Gate", "Comparator", "Regime", "Units", *interval], repeats=2)
+    rows = Table("pooled", ["Claim", "Comparator", "Setting", "Units", *interval], repeats=2)
     for each in found:
         values = (each.estimate, each.lower, each.upper)
         entries = (score(value, each.metric, signed=True) for value in values)

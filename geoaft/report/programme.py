@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from geoaft.errors import under
 from geoaft.options import Options
 from geoaft.protocol.yaml_file import read_yaml
@@ -22,6 +24,8 @@ class Reported(Options):
 
 class Programme(Options):
     reported: Reported
+    superseded: dict[str, str] = Field(default_factory=dict)
+    """By a study of an earlier round, the later one that asks its question again."""
 
 
 class View(Options):

@@ -7,10 +7,27 @@ from pathlib import PurePath
 from typing import Any
 
 from geoaft.protocol.plan import Plan, Regime
+from geoaft.report import numbers
+
+INSIDE, FROZEN = "Inside a pretrained model's attention", "On frozen embeddings"
+LATENT, ELSEWHERE = "As the loss of latent prediction (JEPA)", "On other tasks"
+GENERATED = "On generated data with a known answer"
+PLACES = (INSIDE, FROZEN, LATENT, ELSEWHERE, GENERATED)
+_PLACES = {"jepa": LATENT, "synthetic": GENERATED}
 
 
 def is_synthetic(regime: Regime) -> bool:
     return regime.setting.task == "synthetic"
+
+
+def place(regime: Regime) -> str:
+    """Where the methods act."""
+    setting = regime.setting
+    if setting.runner:
+        return ELSEWHERE
+    if "layers" in setting.options:
+        return INSIDE
+    return _PLACES.get(setting.task, FROZEN if "latent_dim" in setting.options else ELSEWHERE)
 
 
 def is_emulated(regime: Regime) -> bool:
@@ -27,12 +44,11 @@ def _last_part(model: object) -> str:
     return PurePath(str(model).partition("@")[0]).name or str(model)
 
 
-def architecture(plan: Plan, name: str) -> str:
-    """The task, and what it runs on. A swept model is the constraint instead."""
-    regime, parts = plan.regimes[name], [plan.regimes[name].setting.task.replace("_", " ")]
-    if (model := model_of(regime)) and "model" not in swept(plan, name):
-        parts.append(model)
-    return " · ".join(parts)
+def summary(plan: Plan) -> str:
+    """Where a study's methods act, and on which models."""
+    own = list(plan.regimes.values())
+    places = numbers.listing(p[0].lower() + p[1:] for p in map(place, own) if p != ELSEWHERE)
+    return ": ".join(filter(None, (places, numbers.listing(filter(None, map(model_of, own)), 3))))
 
 
 def swept(plan: Plan, name: str) -> dict[str, Any]:

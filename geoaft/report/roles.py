@@ -1,4 +1,4 @@
-"""What a method is for, as its lock records it. Roles let the map line up studies' own names."""
+"""What a method is for, as its lock records it. A role gives it its colour and its place."""
 
 import re
 from typing import NamedTuple
@@ -10,24 +10,23 @@ class Role(NamedTuple):
     title: str
     kinds: tuple[str, ...]
     colour: str
-    """Okabe and Ito's, which colour-blind readers can tell apart. The marker says the same."""
-    marker: str
+    """Mostly Okabe and Ito's, which colour-blind readers can tell apart."""
 
 
-GEOMETRY = Role("Geometry", ("geoaft",), "#0072b2", "o")
-UNADAPTED = Role("No adapter", ("base",), "#222222", "x")
-LORA = Role("LoRA", ("lora",), "#d55e00", "s")
-OTHER = Role("Other", (), "#8c8c8c", "*")
+GEOMETRY = Role("Geometry", ("geoaft",), "#0072b2")
+UNADAPTED = Role("No adapter", ("base",), "#222222")
+LORA = Role("LoRA", ("lora",), "#d55e00")
+OTHER = Role("Other", (), "#6e6e6e")
 ROLES = (
     UNADAPTED,
     LORA,
-    Role("Full Q/K", ("full_qk",), "#e69f00", "D"),
-    Role("Full fine-tuning", ("full",), "#8a3b12", "h"),
-    Role("Key norm", ("key_norm",), "#56b4e9", "P"),
-    Role("Projected dot", ("projected_dot",), "#7a5c00", "v"),
-    Role("Fixed geometry", ("fixed_geometry",), "#5d4a9c", "<"),
-    Role("Containment", ("containment",), "#009e73", "^"),
-    Role("Pair MLP", ("pair_mlp",), "#cc79a7", ">"),
+    Role("Full Q/K", ("full_qk",), "#e69f00"),
+    Role("Full fine-tuning", ("full",), "#8a3b12"),
+    Role("Key norm", ("key_norm",), "#56b4e9"),
+    Role("Projected dot", ("projected_dot",), "#009e73"),
+    Role("Fixed score", ("fixed_geometry", "fixed_score"), "#5d4a9c"),
+    Role("Containment", ("containment",), "#7a5c00"),
+    Role("Pair MLP", ("pair_mlp",), "#cc79a7"),
     GEOMETRY,
     OTHER,
 )

@@ -9,6 +9,7 @@ from geoaft.gates.audit import CHECKS, Finding
 from geoaft.gates.reproduction import reproduction
 from geoaft.gates.results import Results, read_results
 from geoaft.protocol.lock import Lock, read_lock
+from geoaft.report import regimes
 from geoaft.report.programme import Programme, read_programme
 from geoaft.report.summaries import Study
 from geoaft.store import layout
@@ -17,12 +18,21 @@ from geoaft.store import layout
 @dataclass(frozen=True)
 class Sources:
     studies: list[Study]
-    """Those on natural tasks first, so that the easy synthetic wins do not lead."""
+    """By where their methods act. Generated data come last, so that easy wins do not lead."""
     unreadable: list[str]
     not_run: list[Lock]
     """Registered studies that have no store."""
     programme: Programme | None
     """Given where the published studies are GeoAFT's own."""
+
+    def successor(self, study: Study) -> str | None:
+        later = self.programme and self.programme.superseded.get(study.name)
+        return later if any(each.name == later for each in self.studies) else None
+
+    @property
+    def current(self) -> list[Study]:
+        """Those that the answer counts, so that it counts each question once."""
+        return [study for study in self.studies if not self.successor(study)]
 
 
 def gather(project: Path, audited: Sequence[Finding] = ()) -> Sources:
@@ -50,11 +60,17 @@ def _about(folder: Path, findings: Sequence[Finding]) -> list[Finding]:
 
 def _sources(project: Path, studies: list[Study], unreadable: list[str], own: bool) -> Sources:
     return Sources(
-        sorted(studies, key=lambda study: (study.synthetic, study.name)),
+        sorted(studies, key=_order),
         unreadable,
         list(_not_run(project, (study.results.lock.study for study in studies))),
         read_programme(project) if own else None,
     )
+
+
+def _order(study: Study) -> tuple[int, bool, str]:
+    """Within a place, those that repeat their search for each seed are the stronger evidence."""
+    first = min(regimes.PLACES.index(regimes.place(r)) for r in study.plan.regimes.values())
+    return first, study.plan.protocol.search.selection == "once", study.name
 
 
 def _read(project: Path, place: Path, unreadable: list[str]) -> Iterator[tuple[str, Results]]:

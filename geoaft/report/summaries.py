@@ -1,14 +1,18 @@
 """What the report knows of one study. Every mean is derived here, from the store's parts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import fsum, isclose
 from typing import Any
+
+import pandas as pd
 
 from geoaft.gates import trust
 from geoaft.gates.audit import Finding, audit
 from geoaft.gates.comparison import SEEDS, final_scores, identical_methods, tested_over
+from geoaft.gates.history import Stored
 from geoaft.gates.judging import gates_ever
 from geoaft.gates.kinds import Kind
 from geoaft.gates.reproduction import Reproduction
@@ -48,6 +52,9 @@ class CellSummary:
     choice: str
     """What was chosen on validation, and by how many seeds if they differ."""
     edges: list[str]
+    """The options that some seed chose at the grid's edge, with no tie inside it."""
+    choices_at_edge: int
+    choices: int
     diverged: int
     diverged_in_search: int
     learned: dict[str, float]
@@ -56,6 +63,15 @@ class CellSummary:
     @property
     def mean(self) -> float | None:
         return None if self.by_seed is None else float(self.by_seed.mean())
+
+    @property
+    def cost(self) -> str:
+        size, time = self.costs["trainable_parameters"], self.costs["wall_seconds"]
+        if size == 0:
+            return "no training"
+        return ", ".join(
+            filter(None, [size and numbers.size(size), time and numbers.seconds(time)])
+        )
 
 
 @dataclass(frozen=True)
@@ -79,21 +95,20 @@ class Study:
         return self.results.lock.current
 
     @property
-    def teachers(self) -> list[str]:
-        """The synthetic regimes."""
-        return [name for name, regime in self.plan.regimes.items() if is_synthetic(regime)]
-
-    @property
     def synthetic(self) -> bool:
-        return len(self.teachers) == len(self.plan.regimes)
+        return all(map(is_synthetic, self.plan.regimes.values()))
 
     @property
     def confidence(self) -> str:
         return f"{100 - 200 * self.plan.protocol.statistics.alpha:g}%"
 
     @cached_property
+    def checks(self) -> Sequence[Finding]:
+        return self.findings or audit(self.results)
+
+    @property
     def faults(self) -> list[Finding]:
-        return [finding for finding in self.findings or audit(self.results) if finding.problems]
+        return [finding for finding in self.checks if finding.problems]
 
     @property
     def map_confidence(self) -> str:
@@ -152,6 +167,11 @@ class Study:
         holding = (p for p in plans if regime in p.regimes and p.methods.keys() >= set(methods))
         return next(holding, self.plan)
 
+    def stored_at(self, revision: int) -> Stored | None:
+        """The scores that a revision's verdicts came from, if they are still here."""
+        found = (self.results, *self.results.earlier)
+        return next((each for each in found if each.lock.amendments == revision), None)
+
     def regimes_of(self, place: str) -> tuple[str, ...]:
         """Where a gate stands: one regime, or those that it averages."""
         return self._pools.get(place, (place,))
@@ -180,6 +200,36 @@ class Study:
         return numbers.units(
             self.plan_with(regime).regimes[regime].main_metric, self.metric(regime)
         )
+
+    def scale(self, regime: str, name: str | None = None) -> str:
+        """Equal for scores that can be averaged."""
+        metric = self.metric(regime, name)
+        if metric.fraction and metric.higher_is_better:
+            return "points"
+        return numbers.units(name or self.plan_with(regime).regimes[regime].main_metric, metric)
+
+    @cached_property
+    def ranked(self) -> dict[str, dict[str, Row]]:
+        """The rows of ranking.parquet by regime and method, best first."""
+        found: dict[str, dict[str, Row]] = defaultdict(dict)
+        rows: list[Row] = list(self.results.ranking.itertuples())
+        for row in (row for row in rows if row.method in self.cells.get(row.regime, ())):
+            found[row.regime][row.method] = row
+        return found
+
+    def best(self, regime: str) -> list[str]:
+        """The methods that could be the best, by their means."""
+        rows = self.ranked[regime].values()
+        return [row.method for row in rows if not pd.isna(row.in_best_set) and row.in_best_set]
+
+    def searched(self, regime: str, method: str) -> dict[int, dict[int, float]]:
+        """By trial and seed, the validation score that chose between trials."""
+        rows = self.results.store.select(regime, method, "search", self.plan.selects_by(regime))
+        found: dict[int, dict[int, float]] = defaultdict(dict)
+        for trial, seed, value in zip(rows.trial, rows.seed, rows.value, strict=True):
+            if trial in range(len(self.plan.methods[method].trials)):
+                found[int(trial)][int(seed)] = float(value)
+        return found
 
     @property
     def trained_here(self) -> list[str]:
@@ -216,6 +266,13 @@ class Study:
     def subjects(self) -> list[str]:
         return list(dict.fromkeys(map(self.subject, self.plan.regimes)))
 
+    @cached_property
+    def own_methods(self) -> dict[str, str]:
+        """By regime, where every regime has a subject that runs nowhere else."""
+        runs = Counter(method for cells in self.cells.values() for method in cells)
+        own = {name: self.subject(name) for name in self.plan.regimes}
+        return own if len(own) > 1 and all(runs[method] == 1 for method in own.values()) else {}
+
     def role(self, method: str) -> Role:
         plans = reversed(self.results.lock.revisions)
         return role_of(next((plan for plan in plans if method in plan.methods), self.plan), method)
@@ -234,11 +291,13 @@ class Study:
         plans = reversed(self.results.lock.revisions)
         return list(dict.fromkeys(name for plan in plans for name in plan.methods))
 
-    def anchor(self, regime: str, method: str = "") -> str:
+    def anchor(self, regime: str, method: str = "", table: str = "score") -> str:
         """The id of a regime's evidence, or of a method's row in it. It holds no user's text."""
-        places = [self.regimes_ever.index(regime)]
-        places += [self._methods_ever.index(method)] if method else []
-        return ".".join(["evidence", self.name, *map(str, places)])
+        place = f"setting-{self.regimes_ever.index(regime)}"
+        return f"{place}-{table}-{self._methods_ever.index(method)}" if method else place
+
+    def method_anchor(self, method: str) -> str:
+        return f"method-{self._methods_ever.index(method)}"
 
     @cached_property
     def gates(self) -> list[list[Row]]:
@@ -251,7 +310,7 @@ class Study:
 
     def gate_anchor(self, gate: list[Row]) -> str:
         place = next(number for number, rows in enumerate(self.gates) if rows is gate)
-        return f"gate.{self.name}.{place}"
+        return f"claim-{place}"
 
     @cached_property
     def comparisons(self) -> dict[str, list[Row]]:
@@ -309,10 +368,10 @@ class Study:
         plan, store = self.plan, self.results.store
         main = plan.regimes[regime].main_metric
         scores = final_scores(plan, store, regime, method, main)
-        used = (
-            store.chosen_trials(regime, method).values() if plan.is_searched(regime, method) else ()
-        )
-        trials = Counter(t for t in used if t in range(plan.protocol.search.trials)).most_common()
+        chosen = store.chosen_trials(regime, method) if plan.is_searched(regime, method) else {}
+        chosen = {s: t for s, t in chosen.items() if t in range(len(plan.methods[method].trials))}
+        trials, searched = Counter(chosen.values()).most_common(), self.searched(regime, method)
+        edges = [_edges(plan, method, searched, *fit) for fit in chosen.items()]
         choices = (
             numbers.choice(plan.choice(method, trial))
             + f" ({numbers.count(n, 'seed')})" * (len(trials) > 1)
@@ -323,8 +382,19 @@ class Study:
             None if scores is None else scores.reshape(len(scores), -1).mean(1),
             {name: store.cost(regime, method, name) for name in (*COUNTED_COSTS, *PROBED_COSTS)},
             "; ".join(choices),
-            plan.edges(method, trials[0][0]) if trials else [],
+            sorted({key for keys in edges for key in keys}),
+            sum(map(bool, edges)),
+            len(edges),
             int(diverged.get((regime, method, "final"), 0)),
             int(diverged.get((regime, method, "search"), 0)),
             learned,
         )
+
+
+def _edges(
+    plan: Revision, method: str, searched: dict[int, dict[int, float]], seed: int, trial: int
+) -> list[str]:
+    """A tie goes to the first trial, which is no sign that the grid is short."""
+    totals = {t: own[seed] if seed in own else fsum(own.values()) for t, own in searched.items()}
+    tied = [t for t, total in totals.items() if trial in totals and isclose(total, totals[trial])]
+    return [k for k in plan.edges(method, trial) if all(k in plan.edges(method, t) for t in tied)]

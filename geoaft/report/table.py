@@ -1,4 +1,4 @@
-"""One table, for the page, a spreadsheet, LaTeX and Markdown. In each, users' text stays text."""
+"""One table, for the page, a spreadsheet and Markdown. In each, users' text stays text."""
 
 import csv
 import re
@@ -12,13 +12,6 @@ from geoaft.measures import Metric
 from geoaft.report import numbers
 
 _FORMULA = tuple("=+-@\t\r")
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "#$%&_{}"}
-    | {sign: f"{{{sign}}}" for sign in "[]*"}  # after \\ they would be its arguments
-    | {sign: f"${sign}$" for sign in "<>|"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"−": "$-$", "–": "--", "·": r"$\cdot$", "→": r"$\to$", "\n": " ", "\r": " "}
-)
 
 
 @dataclass(frozen=True)
@@ -27,8 +20,13 @@ class Entry:
     value: float | None = None
     """What a spreadsheet gets in place of the rounded text."""
     style: str = ""
+    note: str = ""
+    """A second line in small type, such as an interval."""
+    is_best: bool = False
     anchor: str = ""
+    """Its row's id."""
     link: str = ""
+    """An id on the same page."""
 
 
 def number(text: str, value: Any) -> Entry:
@@ -66,13 +64,6 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def split(self) -> dict[str, "Table"]:
-        """A table for each value of the first column, without that column."""
-        parts: dict[str, Table] = {}
-        for first, *rest in self.rows:
-            parts.setdefault(first.text, Table(self.name, self.columns[1:])).rows.append(rest)
-        return parts
-
     def used(self) -> "Table":
         """Without the columns that have nothing in them."""
         empty = ("", numbers.ABSENT)
@@ -98,22 +89,14 @@ class Table:
         csv.writer(file := StringIO()).writerows([map(_for_spreadsheet, row) for row in rows])
         return file.getvalue().encode("utf-8-sig")
 
-    def latex(self) -> bytes:
-        head, *body = (
-            " & ".join(text.translate(_LATEX) for text in row) + r" \\" for row in self._texts()
-        )
-        alignment = "".join("r" if numeric else "l" for numeric in self.numeric())
-        lines = [r"% Needs \usepackage{booktabs}", rf"\begin{{tabular}}{{{alignment}}}"]
-        lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
-        return "\n".join(lines).encode()
-
     def markdown(self) -> str:
-        head, *body = ([in_markdown(text) for text in row] for row in self._texts())
+        head = list(map(in_markdown, self.columns))
+        body = [
+            [f"**{in_markdown(e.text)}**" if e.is_best else in_markdown(e.text) for e in row]
+            for row in self.rows
+        ]
         rule = ["---:" if numeric else "---" for numeric in self.numeric()]
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
-
-    def _texts(self) -> list[list[str]]:
-        return [self.columns, *([entry.text for entry in row] for row in self.rows)]
 
 
 def in_markdown(text: str) -> str:

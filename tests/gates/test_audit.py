@@ -221,7 +221,7 @@ def test_a_flipped_verdict(finished, name):
 
 def test_an_edited_report_number(finished):
     number = f"+{100 * finished.gates().loc['wins', 'estimate']:.2f}"
-    edit_text(finished.report, number, "+99.99")
+    edit_text(finished.root / "reports/studies/small.html", number, "+99.99")
     assert failures().keys() == {"numbers"}
     assert "+99.99" in failures()["numbers"]
 

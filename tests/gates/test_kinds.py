@@ -54,7 +54,7 @@ def test_kinds_come_from_the_store_and_follow_it(project):
     assert "unused" not in set(project.results().store.rows["method"])
     assert not any(finding.problems for finding in audit_all([], Replay(3)))
     assert kinds() == {"bilinear": "not matched", "compiled": "exact", "key bias": "exact"}
-    assert "<b>not matched</b>" in project.report.read_text()
+    assert ">not matched</b>" in project.pages()
 
     def changed(rows):
         values = rows["value"].mask(rows["metric"] == "compile_error", 1e-6)
@@ -62,7 +62,7 @@ def test_kinds_come_from_the_store_and_follow_it(project):
 
     project.forge(changed)
     assert kinds() == {"bilinear": "matched", "compiled": "not exact", "key bias": "exact"}
-    assert "<b>not matched</b>" not in project.report.read_text()
+    assert ">not matched</b>" not in project.pages()
 
 
 def test_a_claim_on_a_method_that_does_not_run_there_is_refused(project):

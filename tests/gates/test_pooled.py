@@ -16,7 +16,6 @@ from geoaft.gates.statistics import paired
 from geoaft.protocol.feasibility import check_claims
 from geoaft.protocol.lock import read_lock
 from geoaft.protocol.resolve import resolve
-from geoaft.report.figures.canvas import Canvas
 from geoaft.report.figures.catalogue import FIGURES
 from geoaft.report.page import write_report
 from geoaft.training.pilot import Piloted
@@ -103,13 +102,15 @@ def test_regimes_weigh_equally_and_the_audit_and_exports_follow(tmp_path, monkey
     assert rows["p_adjusted"].min() == pytest.approx(3 * rows["p_value"].min(), abs=0)
     assert not any(finding.problems for finding in audit(results))
     with monkeypatch.context() as patch:  # the other figures take most of a report's time
-        blank = dict.fromkeys(FIGURES.keys() - {"pooled"}, lambda *_: Canvas(10))
+        blank = dict.fromkeys(FIGURES.keys() - {"pooled"}, lambda *_: [])
         patch.setattr("geoaft.report.figures.catalogue.FIGURES", FIGURES | blank)
         write_report(tmp_path)
-    assert "<script>" not in (tmp_path / "reports/index.html").read_text()
-    table = (tmp_path / "reports/tables/study/pooled.csv").read_text()
+    assert "<script>" not in (tmp_path / "reports/studies/study.html").read_text()
+    table = (tmp_path / "reports/tables/study/study-pooled.csv").read_text()
     assert "'=cmd|" in table and "Mean over these,points,4," in table
-    assert "Other data sets like" in (tmp_path / "reports/figures/study/pooled.svg").read_text()
+    assert (
+        "Other data sets like" in (tmp_path / "reports/figures/study/study-pooled.svg").read_text()
+    )
     edit(folder, lambda rows: rows.query("regime != 'wide:dim=8' or method != 'lora'"))
     row = read_results(folder).gates.set_index("gate").loc["all"]
     assert row["verdict"] == "incomplete" and row["note"].startswith("in wide:dim=8, lora has no")
@@ -187,7 +188,7 @@ def test_a_pooled_verdict_stays_when_its_margin_or_its_list_is_amended(project):
     project.run_in_process()
     assert project.gates()[columns].to_numpy().tolist()[0] == [place, "failed", "withdrawn"]
     assert project.gates()["verdict"].tolist() == ["failed", "exploratory"]
-    assert "on recovery in the mean of toy:teacher" in project.report.read_text()
+    assert "on recovery in the mean of toy:teacher" in project.pages()
     assert not any(finding.problems for finding in audit(project.results()))
 
 

@@ -1,6 +1,7 @@
 """A result that has been seen stays, whatever is amended, deleted or published afterwards."""
 
 import csv
+import re
 import shutil
 
 import pytest
@@ -48,14 +49,14 @@ def test_removing_the_comparator_that_won_changes_no_count_and_publishing_keeps_
     del study["methods"]["geometry"]
     study["gates"]["all"]["comparators"] = study["map"]["comparators"] = ["base"]
     assert rerun(finished, study) == {"all": ["failed", "passed"]}
-    page = finished.report.read_text()
-    assert "1 failed and 0 passed" in page
+    page = finished.pages()
+    assert "Ruled out: lora beats" in page
     assert "1 failed (exploratory, after amendment: 1 passed)" in page
     with (finished.root / "reports/tables/regime-map.csv").open(encoding="utf-8-sig") as file:
         rows = {(row["Regime"], row["Comparator"]): row for row in csv.DictReader(file)}
     columns = ("Verdict", "Exploratory verdict", "Against all", "Exploratory, against all")
     found = [rows["toy", "geometry"][column] for column in columns]
-    assert found == ["comparator better", "withdrawn", "does not pay", "open"]
+    assert found == ["worse", "withdrawn", "does not pay", "open"]
 
     publish([])
     publish([])
@@ -113,7 +114,7 @@ def test_renaming_a_gate_registers_nothing_and_changing_it_back_hides_nothing(fi
         "renamed": ["exploratory", "passed"],
         "wins": ["passed", ""],
     }
-    assert "Of 3 registered claims" in finished.report.read_text()
+    assert len(re.findall("Shown:|Ruled out:", finished.report.read_text("utf-8"))) == 3
     assert rerun(finished, small_study())["loses"] == ["failed", "failed"]
 
 
@@ -130,10 +131,7 @@ def test_a_map_that_gains_a_comparator_or_a_regime_keeps_its_registered_rows(fin
     }
     assert set(cells.loc["toy", "row_verdict"]) == {"pays"}
     assert set(cells.loc["more", "row_verdict"]) == {"exploratory"}
-    assert (
-        "On synthetic teachers, geometry beats every comparator in 1 of 1"
-        in finished.report.read_text()
-    )
+    assert "with a known answer, it wins in toy." in finished.pages()
 
 
 @pytest.mark.parametrize(

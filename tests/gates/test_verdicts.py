@@ -53,7 +53,7 @@ def test_too_many_diverged_fits_on_either_side_make_a_gate_invalid(finished, sid
     assert gates.loc["wins", "verdict"] == "invalid"
     assert gates.loc["wins", "note"] == f"{side} diverged in 8 of 8 fits"
     assert set(finished.results().map["verdict"]) == {"inconclusive"}
-    assert "diverged: 8 final and 4 search fits" in finished.report.read_text()
+    assert "diverged: 8 final and 4 search fits" in finished.pages()
 
 
 def test_a_missing_cell_makes_its_gates_incomplete_and_still_counted(finished):
@@ -72,7 +72,7 @@ def test_a_study_with_no_results_at_all_still_has_a_report(finished):
         path.unlink()
     finished.collect()
     assert set(finished.gates()["verdict"]) == {"incomplete"}
-    assert "3 incomplete" in finished.report.read_text()
+    assert "3 incomplete" in finished.pages()
 
 
 def test_two_methods_that_learned_nothing_are_not_shown_as_plainly_equivalent(finished):
@@ -81,8 +81,8 @@ def test_two_methods_that_learned_nothing_are_not_shown_as_plainly_equivalent(fi
         method["grid"] = {"lr": [1e-9, 1e-8]}
     assert not finished.gates().loc["wins", "nothing_learned"]
     assert rerun(finished, study).loc["same", "nothing_learned"]
-    assert "∅ neither learned" in finished.report.read_text()
-    assert "=\xa0equivalent" not in finished.report.read_text()
+    assert "∅ neither learned" in finished.pages()
+    assert "=\xa0equivalent" not in finished.pages()
 
 
 def test_without_a_map_block_there_are_estimates_and_no_verdicts(finished):
@@ -99,7 +99,7 @@ def test_a_regime_may_override_the_maps_margin(finished):
     cells = finished.results().map.set_index("regime")
     assert cells["margin"].to_dict() == {"digits": 0.4, "toy": 0.02}
     assert cells.loc["digits", "verdict"] == "equivalent"
-    assert "margin 40 points and 2 points" in finished.report.read_text()
+    assert "margin 40 points and 2 points" in finished.pages()
 
 
 @pytest.mark.parametrize(
@@ -132,9 +132,9 @@ def test_two_methods_with_identical_scores_are_flagged(finished):
     study = small_study(gates={"twins": gate(method="copy", kind="equivalence"), "wins": gate()})
     study["methods"]["copy"] = study["methods"]["lora"]
     assert rerun(finished, study)["identical"].to_dict() == {"twins": True, "wins": False}
-    assert "copy and lora have identical test scores in toy" in finished.report.read_text()
+    assert "copy and lora have identical test scores in toy" in finished.pages()
 
 
 def test_a_claim_is_about_a_typical_run_and_bounds_the_share_that_fail(finished):
     assert finished.gates().loc["wins", "failure_bound"] == pytest.approx(1 - 0.05 ** (1 / 8))
-    assert "8 seeds did not show may still strike up to 31%" in finished.report.read_text()
+    assert "8 seeds did not show may still strike up to 31%" in finished.pages()

@@ -9,7 +9,7 @@ from geoaft.registry import REGISTRY
 from tests.models import tiny
 from tests.models.tiny import HEAD_DIM, HEADS, WIDTH, assert_differ, assert_same, inputs, tokens
 
-STUDY_ONLY = ("bitfit", "full", "peft", "predictor")
+STUDY_ONLY = ("bitfit", "fixed_score", "full", "geoaft_all_linear", "peft", "predictor")
 OPTIONS = [{"kind": k} for k in REGISTRY["method"] if k not in ("base", "geoaft", *STUDY_ONLY)]
 OPTIONS += [{"family": family} for family in REGISTRY["family"]]
 

@@ -1,21 +1,38 @@
 import shutil
 
 import pytest
+from filelock import FileLock
 
-from benchmarks.common import REPOSITORY
+from benchmarks.common import REPOSITORY, copy_workflow
 from geoaft.report.page import write_report
 from geoaft.report.programme import MARKER
 from geoaft.store import layout
+from tests.projects import Project
 from tests.report.made_up import LONG, NASTY, gate, make, register
+
+
+def _copy_published(root):
+    shutil.copytree(REPOSITORY / layout.PUBLISHED, root / layout.PUBLISHED)
+    (root / MARKER).parent.mkdir()
+    shutil.copy(REPOSITORY / MARKER, root / MARKER)
+    return root
 
 
 @pytest.fixture(scope="session")
 def published(tmp_path_factory):
     """What a fresh clone has of the project's own evidence."""
-    root = tmp_path_factory.mktemp("clone")
-    shutil.copytree(REPOSITORY / layout.PUBLISHED, root / layout.PUBLISHED)
-    (root / MARKER).parent.mkdir()
-    shutil.copy(REPOSITORY / MARKER, root / MARKER)
+    return _copy_published(tmp_path_factory.mktemp("clone"))
+
+
+@pytest.fixture(scope="session")
+def clone(tmp_path_factory, worker_id):
+    """The project's own report, rendered as in a fresh clone, once for all the workers."""
+    own = tmp_path_factory.getbasetemp()
+    root = (own if worker_id == "master" else own.parent) / "rendered"
+    with FileLock(f"{root}.lock"):
+        if not (root / layout.REPORT).exists():
+            copy_workflow(_copy_published(root))
+            assert "training" not in Project(root).snakemake("report", cores=1)
     return root
 
 

@@ -23,7 +23,10 @@ def test_the_readme_and_the_results_page_are_what_the_published_stores_give():
     expected = documents(REPOSITORY)
     for page in PAGES:
         assert (REPOSITORY / page).read_text(encoding="utf-8") == expected[page].decode(), HINT
-    assert meaning((REPOSITORY / MAP).read_bytes()) == meaning(expected[MAP]), HINT
+    pictures = REPOSITORY.glob(f"{MAP.parent}/{MAP.stem}*.svg")
+    assert {path.relative_to(REPOSITORY): meaning(path.read_bytes()) for path in pictures} == {
+        path: meaning(content) for path, content in expected.items() if path not in PAGES
+    }, HINT
 
 
 def test_a_new_study_is_added_and_the_prose_and_local_runs_are_left_alone(tmp_path):
@@ -39,9 +42,11 @@ def test_a_new_study_is_added_and_the_prose_and_local_runs_are_left_alone(tmp_pa
     )
     shutil.copytree(tmp_path / layout.PUBLISHED / "new", tmp_path / "results/local")
     readme, results, picture = (content.decode() for content in documents(tmp_path).values())
-    assert re.fullmatch(r"Before\n.*in 1 of 1 regime.*<!-- end -->\nAfter\n", readme, re.S)
-    assert r"| a\|b | 75.00 | 50.00 | 50.00 |" in results
-    assert "▲ +25.0*" in meaning(picture.encode())[0]
+    assert re.fullmatch(
+        r"Before\n.*beat the best alternative in a.*<!-- end -->\nAfter\n", readme, re.S
+    )
+    assert r"| a\|b | **75.00** | 50.00 | 50.00 |" in results
+    assert "yes: +25.0*" in meaning(picture.encode())[0]
     assert not re.search("stale|local", readme + results)
 
     (tmp_path / PAGES[1]).write_text(marker.format("study newt"))

@@ -1,10 +1,8 @@
 """The rules that turn verdicts into the map's last column, the criteria and the findings."""
 
-import re
-
 import pytest
 
-from geoaft.report import criteria
+from geoaft.report import criteria, overview
 from geoaft.report.findings import findings
 from geoaft.report.regime_map import RegimeMap
 from geoaft.report.sources import gather
@@ -29,36 +27,32 @@ def test_a_row_gives_its_verdict_with_the_strongest_comparator_and_findings_coun
         {name: regime | {"examples": 500} for name, regime in regimes.items()},
         map={"method": "geometry", "comparators": ["base", "lora"], "margin": 0.02},
     )
-    found = RegimeMap.of([study])
-    assert {line.regime: (line.overall.text, line.tiles[1].text) for line in found.lines} == {
-        "wins": ("yes +10.0", "▲ +10.0*"),
-        "ties": ("no +0.0", "= +0.0"),
-        "unclear": ("open +2.0", "△ +2.0*"),
-        "behind": ("no −2.0", "▽ −2.0*"),
-        "loses": ("no −10.0", "▼ −10.0*"),
-        "absent": ("open +30.0", ""),
+    lines = RegimeMap(study).lines
+    assert {line.regime: (line.overall.text, line.tiles["lora"].text) for line in lines} == {
+        "wins": ("yes: +10.0*", "▲ +10.0*"),
+        "ties": ("no: +0.0", "= +0.0"),
+        "unclear": ("open: +2.0*", "△ +2.0*"),
+        "behind": ("no: −2.0*", "▽ −2.0*"),
+        "loses": ("no: −10.0*", "▼ −10.0*"),
+        "absent": ("open: +30.0*", ""),
     }
-    overall, against_lora = findings([study], found)
-    assert overall.lead.endswith("every comparator in 1 of 6 regimes (wins).")
-    assert overall.rest == (
-        "The data rule that out in 3 and the question is open in 2. The strongest comparator is "
-        "most often lora (5 regimes), and some comparator is shown to be ahead in 2."
+    (answer,) = findings([study])
+    assert answer.lead == "GeoAFT beat the best alternative in 1 of 6 settings."
+    assert answer.rest == (
+        "It beats every registered comparator in wins. "
+        "The data rule out a win by the margin in 3 and leave 2 open. "
+        "It clearly improves on the unadapted model in all 6. It beats LoRA in 1 of 5. "
+        "The best alternative, most often lora, is clearly ahead of it in 2 of 6."
     )
-    assert against_lora.lead == "Against LoRA alone, it is better in 1 of 5 regimes."
-    assert against_lora.rest.endswith("It beats base in 6 of 6 regimes whose map includes that.")
 
 
-def test_a_lead_over_lora_is_not_given_without_the_control_that_does_better(tmp_path):
-    means = {"base": 0.3, "geometry": 0.7, "lora": 0.4, "control": 0.8}
-    study = made(
-        tmp_path,
-        lambda _, method: means[method],
-        {"texts": NATURAL},
-        methods=METHODS | {"control": {"kind": "key_norm"}},
-        map={"method": "geometry", "comparators": ["lora", "control"], "margin": 0.02},
-    )
-    text = findings([study], RegimeMap.of([study]))[1].rest
-    assert re.search(r"\+30\.0 points.*strongest comparator there, control, it is −10\.0", text)
+def test_a_gain_over_base_is_given_where_the_map_does_not_list_it(tmp_path):
+    means = {"base": 0.5, "geometry": 0.8, "lora": 0.9}
+    rule = {"method": "geometry", "comparators": ["lora"], "margin": 0.02}
+    study = made(tmp_path, lambda _, method: means[method], {"texts": NATURAL}, map=rule)
+    (setting,) = overview.settings(study)
+    assert (setting.gain.text, setting.overall.text) == ("+30.0*", "no: −10.0*")
+    assert [choice.method for choice in setting.choices] == ["lora"]
 
 
 def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
@@ -88,11 +82,12 @@ def test_a_gates_criterion_comes_from_the_lock_and_not_from_names(tmp_path):
     ("verdicts", "status"),
     [
         ("", "not tested"),
-        ("passed passed", "supported"),
-        ("passed incomplete", "partly supported"),
-        ("passed failed", "mixed"),
-        ("failed inconclusive", "not supported"),
-        ("inconclusive invalid", "undecided"),
+        ("passed passed", "yes"),
+        ("passed passed passed failed", "mostly"),
+        ("passed failed", "sometimes"),
+        ("passed failed failed failed", "rarely"),
+        ("failed inconclusive", "no"),
+        ("passed inconclusive invalid incomplete", "undecided"),
     ],
 )
 def test_a_criterions_status(verdicts, status):

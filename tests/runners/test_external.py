@@ -197,7 +197,7 @@ def test_in_snakemake_a_failure_takes_only_its_own_cell_and_names_its_log(projec
     assert f"exited with status 1 (the log is {log})" in output
     assert "out of luck" in log.read_text()
     assert project.results().store.scored_cells == [("own", "mine")]
-    assert "not run" in project.report.read_text()
+    assert "not run" in project.pages()
 
 
 @pytest.mark.slow

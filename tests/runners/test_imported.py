@@ -42,13 +42,16 @@ def of(method, seed, rows=ROWS):
 
 def test_results_that_exist_are_hashed_and_the_analysis_is_said_to_follow_them(project):
     assert list(prepare(project, imported(), ROWS).current.hashes()) == ["runs.csv"]
+    project.draws_figures = True
     project.run_in_process()
     means = ROWS.groupby("method")["accuracy"].mean()
     assert project.gates().loc["wins", "verdict"] == "passed"
     assert project.gates().loc["wins", "estimate"] == pytest.approx(means["mine"] - means["usual"])
-    for text in (caveats(), project.report.read_text()):
+    for text in (caveats(), project.pages()):
         assert AFTER in text
         assert "rest on the code that made them" in text
+    shown = (path for path in project.root.glob("reports/**/*.*") if path.suffix != ".pdf")
+    assert [path for path in shown if b"geometr" in path.read_bytes().lower()] == []
     assert not failures(replay=10)
 
 
@@ -59,7 +62,7 @@ def test_a_study_frozen_first_waits_for_its_results_and_keeps_its_first_verdict(
     put(project, "runs.csv", ROWS)
     assert plan_of(project.file).regimes["own"].observed.seeds == (0, 1, 2, 3, 4)
     project.run_in_process()
-    assert AFTER not in caveats() + project.report.read_text()
+    assert AFTER not in caveats() + project.pages()
     put(project, "runs.csv", ROWS.assign(accuracy=1 - ROWS["accuracy"]))
     assert "runs.csv has changed" in failures()["files"]
     project.amend(study)
@@ -88,7 +91,7 @@ def test_one_score_a_seed_gets_a_paired_t_interval_and_says_what_that_leaves_out
     project.run_in_process()
     expected = stats.ttest_rel(mine, usual).confidence_interval(0.9)
     assert tuple(project.gates().loc["wins", ["lower", "upper"]]) == pytest.approx(tuple(expected))
-    assert "own noise is left out" in project.report.read_text()
+    assert "own noise is left out" in project.pages()
     assert not failures(replay=10)
 
 
@@ -248,7 +251,7 @@ def test_harness_logs_with_a_time_in_their_names_give_a_verdict_about_these_mode
         put(project, f"{name}/m/samples_t_2027.jsonl", harness_log(right, ("strict", "loose")))
     project.run_in_process()
     assert project.gates().loc["wins", "estimate"] == pytest.approx(2 / 3)
-    assert "about these trained models" in project.report.read_text()
+    assert "about these trained models" in project.pages()
     assert not failures(replay=2)
 
 

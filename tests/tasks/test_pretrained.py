@@ -28,7 +28,18 @@ from geoaft.training.cell import Fit, Trainer
 from geoaft.training.pilot import job_seconds
 from tests.models import tiny
 from tests.projects import small_study
-from tests.tasks.own import ARTICLES, DECODERS, ENCODERS, IMAGES, TEXTS, fit, method, pooled, task
+from tests.tasks.own import (
+    ARTICLES,
+    DECODERS,
+    ENCODERS,
+    IMAGES,
+    TEXTS,
+    fit,
+    method,
+    pooled,
+    task,
+    untrained,
+)
 
 
 def opened(problem, chosen):
@@ -375,3 +386,23 @@ def test_pefts_lora_is_a_lora_in_the_report(home):
     study = small_study(regimes=regimes, methods=methods, search={"trials": 1}, map=None, gates={})
     plan = resolve(study, RunContext(home, home / "cache"))
     assert [role_of(plan, name).title for name in methods] == ["LoRA", "Other"]
+
+
+def test_a_head_starts_at_zero_beside_an_adapter_and_base_keeps_the_probe(home):
+    options = {"data": TEXTS, "model": "bert"}
+    zero, probe = (task(home, "classification", **options, head_start=s) for s in ("zero", "probe"))
+    fitted = untrained(probe, method("lora")).model.head.weight
+    assert fitted.any() and torch.equal(untrained(zero, method("base")).model.head.weight, fitted)
+    for kind in ("lora", "full"):
+        assert not any(each.any() for each in untrained(zero, method(kind)).model.head.parameters())
+
+
+def test_a_geometry_beside_all_linear_lora_has_the_parameters_of_both_and_trains_them(home):
+    texts = task(home, "classification", data=TEXTS, model="bert", steps=4)
+    lora = method("peft", peft_type="LORA", target_modules="all-linear", r=2)
+    both = method("geoaft_all_linear", dim=4, hold_p=0, lora_rank=2)
+    sizes = map(texts.trainable_parameters, (both, method(dim=4), lora, method("base")))
+    together, *apart, head = sizes
+    assert together == sum(apart) - head
+    before, after = (trainable(f(texts, both).model) for f in (untrained, fit))
+    assert not any(map(torch.equal, before, after))

@@ -32,7 +32,7 @@ def test_a_study_that_chooses_for_each_seed_is_stored_audited_and_replayed(proje
     assert not problems(replay=1000)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert project.results().store.provenance.git_commit == head
-    assert "Intervals include the luck of the search" in project.report.read_text()
+    assert "Intervals include the luck of the search" in project.pages()
 
     rows = pd.read_parquet(project.folder / "metrics.parquet").query("regime == 'digits'")
     assert set(rows.query("phase == 'search'")["seed"]) == set(range(8))

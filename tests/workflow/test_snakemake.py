@@ -157,11 +157,11 @@ def test_stopping_a_run_stops_its_jobs_with_no_traceback(project, stop):
 def test_removing_a_studys_results_takes_it_out_of_the_report(finished):
     other = shutil.copytree(finished.folder, finished.folder.with_name("other"))
     write_report(finished.root)
-    assert (finished.root / "reports/tables/other/gates.csv").exists()
+    assert (finished.root / "reports/tables/other/other-gates.csv").exists()
     shutil.rmtree(other)
     assert not trained(finished.snakemake())
-    assert "study-other" not in finished.report.read_text()
-    assert not any(finished.root.glob("reports/*/other"))
+    assert "other.html" not in finished.pages()
+    assert not any(finished.root.glob("reports/*/other*"))
 
 
 def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expected):
@@ -173,13 +173,13 @@ def test_a_crashed_cell_stops_neither_the_others_nor_the_report(finished, expect
         "loses": "failed",
         "real": "incomplete",
     }
-    assert "1 incomplete" in finished.report.read_text()
+    assert "1 incomplete" in finished.pages()
     assert probed(finished) == set(cell_records()) - {("digits", "lora")}
     crash.unlink()
     assert trained(finished.snakemake()) == {"digits-lora"}
     assert len(probed(finished)) == 6
     assert_same_bits(finished.quality(), expected)
-    assert "incomplete</b>" not in finished.report.read_text()
+    assert "incomplete</b>" not in finished.pages()
 
 
 def test_a_failed_preparation_holds_back_only_the_unfinished_cells_of_its_regime(finished):
@@ -191,7 +191,7 @@ def test_a_failed_preparation_holds_back_only_the_unfinished_cells_of_its_regime
     assert set(re.findall(r"preparing (\w+)", output)) == {"digits"}
     assert trained(output) == {"toy-lora"}
     assert probed(finished) == set(cell_records()) - {("digits", "lora")}
-    assert "1 incomplete" in finished.report.read_text()
+    assert "1 incomplete" in finished.pages()
 
 
 def test_a_regime_whose_cells_are_done_is_not_prepared_and_a_device_retrains_nothing(finished):

@@ -1,4 +1,4 @@
-"""What every figure shares: the style, panels placed in points, labels that fit, and saving."""
+"""What every figure shares: its printed size, the style, labels that fit, and saving."""
 
 import re
 import warnings
@@ -7,18 +7,20 @@ from io import BytesIO
 from typing import Any
 
 import matplotlib.style
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D
 
 from geoaft.report.figures import font
-from geoaft.report.roles import Role
 
-WIDTH = 680
+WIDTH, COLUMN, HEIGHT = 468, 228, 600
+"""In points: a text width of 6.5 inches, one of two columns, and a page less its caption."""
 INK, FAINT, RULE, BAND = "#1d2126", "#5d646d", "#d9dce0", "#eceef0"
-SIZE = 8.0
+SIZE = 7.0
+"""Of type, in points. None is smaller."""
+Style = dict[str, Any]
+_LEGEND_ROOM, _LEGEND_ROW = 120, 11
 _STYLE = {
     "font.size": SIZE,
     "text.color": INK,
@@ -26,35 +28,29 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "geoaft",  # the same ids, and so the same bytes, every time
     "pdf.fonttype": 42,  # journals refuse Type 3
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": FAINT,
-    "axes.linewidth": 0.6,
-    "axes.titley": 1.0,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-9, 9),
     "lines.linewidth": 1.0,
     "lines.markersize": 4,
-    **{f"{axis}tick.{key}": FAINT for axis in "xy" for key in ("color", "labelcolor")},
-    **{f"{axis}tick.labelsize": 7 for axis in "xy"},
-    **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
 }
 # A browser gets fonts that it has, and that are narrower than the one measured.
 _MEASURED_FONTS = rb"""(?<=font-family: )'DejaVu[\w ',]*(?=[;"][^<>]*>)"""
 _SCREEN_FONTS = b"Helvetica, Arial, sans-serif"
 
 
-def render(draw: Callable[[], "Canvas"], formats: Iterable[str]) -> dict[str, bytes]:
-    undated = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
-    files = {}
+def render(
+    draw: Callable[[], Iterable["Canvas"]], formats: Iterable[str]
+) -> list[dict[str, bytes]]:
+    """Each part of a figure, by format."""
     style = _STYLE | {"font.family": font.families()}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser will find it
-        figure = draw().figure
-        for name in formats:
-            figure.savefig(file := BytesIO(), format=name, metadata=undated[name])
-            files[name] = file.getvalue()
-    return files | {"svg": re.sub(_MEASURED_FONTS, _SCREEN_FONTS, files["svg"])}
+        return [{name: _saved(canvas.figure, name) for name in formats} for canvas in draw()]
+
+
+def _saved(figure: Figure, name: str) -> bytes:
+    undated = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
+    figure.savefig(file := BytesIO(), format=name, metadata=undated[name])
+    content = file.getvalue()
+    return re.sub(_MEASURED_FONTS, _SCREEN_FONTS, content) if name == "svg" else content
 
 
 def width_of(text: str, size: float = SIZE) -> float:
@@ -97,44 +93,27 @@ class Canvas:
         style = {"color": RULE, "linewidth": 0.6, **style}
         self.add(Line2D(list(xs), list(ys), **style))
 
-    def panel(self, x: float, y: float, width: float, height: float, rows: int = 0) -> Axes:
-        """With `rows`, y counts rows from the top and has no axis."""
-        across, down = self.width, self.height
-        box = (x / across, 1 - (y + height) / down, width / across, height / down)
-        panel = self.figure.add_axes(box, facecolor="none")
-        for axis in (panel.xaxis, panel.yaxis):  # or each draw measures the ticks to place a label
-            axis.set_label_coords(0, 0)
-        panel.xaxis.set_major_locator(MaxNLocator(max(3, int(width // 42)), steps=[1, 2, 5, 10]))
-        panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        if rows:
-            panel.set_ylim(rows - 0.5, -0.5)
-            panel.yaxis.set_visible(False)
-            panel.spines["left"].set_visible(False)
-        return panel
+    def box(self, x: float, y: float, width: float, height: float, fill: str) -> None:
+        self.add(Rectangle((x, y), width, height, facecolor=fill, linewidth=0, zorder=0))
 
-    def legend(self, y: float, entries: dict[str, dict[str, Any]]) -> None:
-        for label, x, row in legend_places(entries):
-            at = y + 12 * row
-            self.line((x, x + 7, x + 14), (at,) * 3, markevery=[1], linewidth=1, **entries[label])
-            self.text(x + 18, at, label, _LEGEND_ROOM, 7.5)
+    def legend(self, entries: dict[str, Style]) -> None:
+        """Along the top."""
+        for label, x, row in _legend_places(entries, self.width):
+            y = 7 + _LEGEND_ROW * row
+            self.line((x, x + 7, x + 14), (y,) * 3, **entries[label] | {"markevery": [1]})
+            self.text(x + 17, y, label, _LEGEND_ROOM)
 
 
-_LEGEND_ROOM = 150
-
-
-def legend_places(labels: Iterable[str]) -> Iterator[tuple[str, float, int]]:
-    x, row = 8.0, 0
+def _legend_places(labels: Iterable[str], width: float) -> Iterator[tuple[str, float, int]]:
+    x, row = 2.0, 0
     for label in labels:
-        width = 26 + min(_LEGEND_ROOM, width_of(label, 7.5))
-        if x + width > WIDTH:
-            x, row = 8.0, row + 1
+        room = 25 + min(_LEGEND_ROOM, width_of(label))
+        if x + room > width:
+            x, row = 2.0, row + 1
         yield label, x, row
-        x += width
+        x += room
 
 
-def legend_height(labels: Iterable[str]) -> float:
-    return 22 + 12 * max((row for *_, row in legend_places(labels)), default=0)
-
-
-def marks(role: Role, **style: Any) -> dict[str, Any]:
-    return {"color": role.colour, "marker": role.marker, "linestyle": "none"} | style
+def legend_height(labels: Iterable[str], width: float) -> float:
+    rows = [row + 1 for *_, row in _legend_places(labels, width)]
+    return 4 + _LEGEND_ROW * max(rows) if rows else 0

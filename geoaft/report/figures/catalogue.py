@@ -1,26 +1,31 @@
 """Each figure by its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from geoaft.report.figures import costs, forest, idea, regime_map, scores, sweeps
+from geoaft.report.figures import forest, idea, lines, regime_map, scores
 from geoaft.report.figures.canvas import Canvas, render
 
-FIGURES: dict[str, Callable[..., Canvas]] = {
-    "regime-map": regime_map.draw,
-    "axes": forest.growths,
+FIGURES: dict[str, Callable[..., Iterable[Canvas]]] = {
+    "regime-map": regime_map.overview,
     "winners": idea.winners,
-    "residual": idea.residual,
+    "map": regime_map.of_study,
+    "scores": scores.scores,
+    "seeds": scores.seeds,
     "gates": forest.gates,
     "pooled": forest.pooled,
-    "seeds": scores.seeds,
-    "teachers": scores.teachers,
-    "sweeps": sweeps.draw,
-    "costs": costs.costs,
-    "budgets": costs.budgets,
+    "axes": forest.growths,
+    "curves": lines.curves,
+    "losses": lines.losses,
+    "rates": lines.rates,
+    "sweeps": lines.sweeps,
+    "costs": lines.costs,
 }
 
 
-def draw(name: str, *subject: Any, formats: tuple[str, ...] = ("svg", "pdf")) -> dict[str, bytes]:
+def draw(
+    name: str, *subject: Any, formats: tuple[str, ...] = ("svg", "pdf")
+) -> list[dict[str, bytes]]:
+    """By format, each of the parts that keep it within a page."""
     return render(partial(FIGURES[name], *subject), formats)

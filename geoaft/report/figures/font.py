@@ -12,7 +12,7 @@ from geoaft import files
 from geoaft.hashing import sha256
 
 WHOLE, _COMMON = "DejaVu Sans", "DejaVu Sans Common"
-_CHARACTERS = [*range(0x20, 0x100), *map(ord, "†−–…→▲▼∅√α")]
+_CHARACTERS = [*range(0x20, 0x100), *map(ord, "†−–…→▲△▼▽∅")]
 
 
 @cache

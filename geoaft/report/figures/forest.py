@@ -1,127 +1,142 @@
 """Forest plots: estimates with their intervals, a panel for each unit."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from geoaft.gates.decisions import boundaries
 from geoaft.measures import Metric
 from geoaft.report import numbers
-from geoaft.report.figures.canvas import BAND, FAINT, INK, WIDTH, Canvas, width_of
-from geoaft.report.growth import GROWS, SHRINKS, Growth
+from geoaft.report.figures.canvas import BAND, FAINT, HEIGHT, INK, WIDTH, Canvas, width_of
+from geoaft.report.figures.panel import Axis, Panel, rows
+from geoaft.report.growth import GROWS, SHRINKS
 from geoaft.report.pooled import Lead
 from geoaft.report.summaries import Row, Study
 
-_ROW, _AXIS, _RIGHT = 12.5, 40, 118
+_ROW, _AXIS, _RIGHT, _LABELS = 10.5, 30, 46, 150
 _GOOD, _BAD, _OPEN = ("#0072b2", "o"), ("#c25100", "X"), (FAINT, "o")
 _SUMMARY = (INK, "D")
 _LOOKS = {"passed": _GOOD, GROWS: _GOOD, "failed": _BAD, SHRINKS: _BAD}
 
 
 class Bar(NamedTuple):
-    labels: tuple[str, ...]
-    outcome: str
-    first: bool
-    """Whether it starts a group, which shares its outcome."""
+    label: str
     row: Row
     metric: Metric
+    look: tuple[str, str]
     claim: tuple[float, float | None] | None = None
-    is_summary: bool = False
-
-    @property
-    def look(self) -> tuple[str, str]:
-        return _SUMMARY if self.is_summary else _LOOKS.get(self.outcome, _OPEN)
 
 
-def gates(study: Study) -> Canvas:
-    groups: dict[str, list[Bar]] = {}
-    columns = ("Gate", "Regime", "Method")[: 2 + (len({g[0].method for g in study.gates}) > 1)]
+class Group(NamedTuple):
+    """Bars under one heading."""
+
+    units: str
+    heading: str
+    outcome: str
+    bars: list[Bar]
+
+
+def gates(study: Study) -> Iterator[Canvas]:
+    groups = []
     for gate in study.gates:
         head, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
         what = "Change in lead" if head.kind == "regime_contrast" else "Lead"
-        heads = (head.gate + " †" * head.amended, study.title(head.regime), head.method)[
-            : len(columns)
+        look, claim = _LOOKS.get(head.verdict, _OPEN), boundaries(head.kind, head.margin)
+        bars = [Bar(f"{row.method} − {row.comparator}", row, metric, look, claim) for row in gate]
+        heading = f"{head.gate}{' †' * head.amended}, in {study.title(head.regime)}"
+        groups.append(Group(f"{what} ({_units(head.metric, metric)})", heading, head.verdict, bars))
+    return _forest(groups)
+
+
+def growths(study: Study) -> Iterator[Canvas]:
+    groups = []
+    for axis, members in groupby(study.growths, lambda each: each.axis):
+        bars = [
+            Bar(f"over {e.contrast.comparator}", e.contrast, e.metric, _LOOKS.get(e.reading, _OPEN))
+            for e in members
         ]
-        for row in gate:
-            names = [name * (row is head) for name in heads]
-            claim = boundaries(row.kind, row.margin)
-            bar = Bar((*names, row.comparator), row.verdict, row is head, row, metric, claim)
-            groups.setdefault(f"{what} ({numbers.units(row.metric, metric)})", []).append(bar)
-    return _forest((*columns, "Comparator"), "Verdict", groups)
+        units = _units(bars[0].row.metric, bars[0].metric)
+        groups.append(Group(f"Change in lead ({units})", axis, "", bars))
+    return _forest(groups)
 
 
-def growths(found: Sequence[Growth]) -> Canvas:
-    groups: dict[str, list[Bar]] = {}
-    for before, each in zip([None, *found], found, strict=False):
-        row = each.contrast
-        labels = ("" if before and before.axis == each.axis else each.axis, row.comparator)
-        units = "points" if each.metric.fraction else row.metric
-        bar = Bar(labels, each.reading, True, row, each.metric)
-        groups.setdefault(f"Change in lead ({units})", []).append(bar)
-    return _forest(("Axis", "Comparator"), "Reading", groups)
+def pooled(leads: Sequence[Lead]) -> Iterator[Canvas]:
+    groups = []
+    for (gate, other, units), members in groupby(leads, lambda e: (e.gate, e.comparator, e.units)):
+        bars = [Bar(e.where, e, e.metric, _SUMMARY if e.is_summary else _OPEN) for e in members]
+        groups.append(Group(f"Lead ({units})", f"{gate}, against {other}", "", bars))
+    return _forest(groups)
 
 
-def pooled(leads: Sequence[Lead]) -> Canvas:
-    groups: dict[str, list[Bar]] = {}
-    for before, each in zip([None, *leads], leads, strict=False):
-        first = not before or (before.gate, before.comparator) != (each.gate, each.comparator)
-        labels = (each.gate * first, each.comparator * first, each.where)
-        bar = Bar(labels, "", first, each, each.metric, is_summary=each.is_summary)
-        groups.setdefault(f"Lead ({each.units})", []).append(bar)
-    return _forest(("Gate", "Comparator", "Regime"), "", groups)
+def _units(name: str, metric: Metric) -> str:
+    return "points" if metric.fraction else name
 
 
-def _forest(columns: tuple[str, ...], outcome: str, groups: dict[str, list[Bar]]) -> Canvas:
-    bars = [bar for group in groups.values() for bar in group]
-    texts = zip(columns, *(bar.labels for bar in bars), strict=True)
-    wanted = [min(300, max(width_of(text, 7) for text in column)) + 8 for column in texts]
-    rooms = [width * min(1, 410 / sum(wanted)) for width in wanted]
-    starts = [8 + sum(rooms[:number]) for number in range(len(rooms) + 1)]
-    canvas = Canvas(20 + _ROW * len(bars) + _AXIS * len(groups) - 8)
-    right = WIDTH - _RIGHT
-    for x, title in zip([*starts[:-1], right + 56], [*columns, outcome], strict=True):
-        canvas.text(x, 10, title, size=7.5, c=FAINT)
-    y = 20.0
-    for title, group in groups.items():
-        width, height = right - starts[-1] - 8, _ROW * len(group)
-        _draw(canvas.panel(starts[-1] + 4, y, width, height, len(group)), group)
-        canvas.text(starts[-1] + width / 2, y + height + 23, title, 300, 7.5, ha="center")
-        for bar in group:
-            if bar.labels[0]:
-                canvas.line((8, WIDTH - 8), (y, y), linewidth=0.4)
-            y += _ROW
-            for x, room, text in zip(starts, rooms, bar.labels, strict=False):
-                canvas.text(x, y - _ROW / 2, text, room - 5, 7)
-            estimate = numbers.score(bar.row.estimate, bar.metric, signed=True)
-            canvas.text(right + 48, y - _ROW / 2, estimate, size=7, ha="right", c=FAINT)
-            canvas.text(right + 56, y - _ROW / 2, bar.outcome * bar.first, size=7.5, c=bar.look[0])
-        y += _AXIS
-    return canvas
+def _forest(groups: list[Group]) -> Iterator[Canvas]:
+    left = 14 + min(_LABELS, max(width_of(bar.label) for group in groups for bar in group.bars))
+    for page in _pages(groups):
+        canvas, y = Canvas(_height(page)), 0.0
+        for units, members in groupby(page, lambda group: group.units):
+            y = _panel(canvas, list(members), left, y)
+            canvas.text((left + WIDTH - _RIGHT) / 2, y + 18, units, 300, ha="center")
+            y += _AXIS
+        yield canvas
 
 
-def _draw(panel: Axes, bars: list[Bar]) -> None:
+def _pages(groups: list[Group]) -> Iterator[list[Group]]:
+    order, page = list(dict.fromkeys(group.units for group in groups)), list[Group]()
+    for group in sorted(groups, key=lambda each: order.index(each.units)):
+        for bars in numbers.chunks(group.bars, int((HEIGHT - _AXIS) / _ROW) - 1):
+            if _height([*page, part := group._replace(bars=bars)]) > HEIGHT:
+                yield page
+                page = []
+            page.append(part)
+    yield page
+
+
+def _height(page: list[Group]) -> float:
+    return sum(_ROW * (1 + len(g.bars)) for g in page) + _AXIS * len({g.units for g in page})
+
+
+def _panel(canvas: Canvas, groups: list[Group], left: float, top: float) -> float:
+    """Return where it ends."""
+    bars, places, row = [], [], 0
+    for group in groups:
+        y = top + _ROW * row
+        canvas.line((2, WIDTH - 2), (y + 0.5,) * 2, linewidth=0.4)
+        canvas.text(2, y + _ROW / 2 + 0.5, group.heading, WIDTH - 70)
+        colour = _LOOKS.get(group.outcome, _OPEN)[0]
+        canvas.text(WIDTH - 2, y + _ROW / 2 + 0.5, group.outcome, ha="right", c=colour)
+        for row, bar in enumerate(group.bars, row + 1):  # noqa: B020
+            y, estimate = top + _ROW * (row + 0.5), bar.row.estimate
+            canvas.text(10, y, bar.label, _LABELS, c=FAINT)
+            canvas.text(
+                WIDTH - 2, y, numbers.score(estimate, bar.metric, True), ha="right", c=FAINT
+            )
+            bars.append(bar)
+            places.append(row)
+        row += 1
     scales = np.array([[numbers.scale(bar.metric)] for bar in bars])
     values = scales * np.array([(b.row.estimate, b.row.lower, b.row.upper) for b in bars], float)
     claims = scales * np.array([bar.claim or (None, None) for bar in bars], float)
-    ends = np.concatenate([[0], values.ravel(), claims.ravel()])
-    pad = 0.05 * (np.nanmax(ends) - np.nanmin(ends)) or 1
-    left, right, rows = np.nanmin(ends) - pad, np.nanmax(ends) + pad, np.arange(len(bars))
-    panel.set_xlim(left, right)
-    if bars[0].claim:
-        stops = np.nan_to_num(claims[:, 1], nan=right)
-        panel.plot(*_strokes(rows, claims[:, 0], stops), c=BAND, lw=_ROW - 2, solid_capstyle="butt")
-        panel.plot(claims.ravel(), rows.repeat(2), "|", c=FAINT, ms=_ROW - 2, mew=0.7)
-    panel.axvline(0, color=INK, linewidth=0.5)
+    axis = Axis.linear(np.r_[0, values.ravel(), claims.ravel()], 6)
+    panel = Panel(canvas, left, top, WIDTH - _RIGHT - left, _ROW * row, axis, rows(row))
+    _draw(panel, bars, np.array(places), values, claims)
+    return top + panel.height
+
+
+def _draw(
+    panel: Panel, bars: list[Bar], places: np.ndarray, values: np.ndarray, claims: np.ndarray
+) -> None:
+    stops = np.nan_to_num(claims[:, 1], nan=panel.x.high)
+    panel.strokes(claims[:, 0], stops, places, color=BAND, linewidth=_ROW, solid_capstyle="butt")
+    panel.plot(0 * places, places, ls="", marker="|", color=INK, ms=_ROW, mew=0.5)
+    panel.draw_x()
     for look in (_GOOD, _BAD, _OPEN, _SUMMARY):
         chosen = np.array([bar.look is look for bar in bars])
         (colour, marker), (estimate, lower, upper) = look, values[chosen].T
-        panel.plot(*_strokes(rows[chosen], lower, upper), color=colour, linewidth=1.2)
         face = "white" if look is _OPEN else colour
-        panel.plot(estimate, rows[chosen], marker, c=colour, mfc=face, mew=0.8, ms=4.5)
-
-
-def _strokes(rows: Any, starts: Any, stops: Any) -> tuple[Any, Any]:
-    """Level strokes as one broken line, which draws far faster than many."""
-    return np.c_[starts, stops, np.full(len(rows), np.nan)].ravel(), rows.repeat(3)
+        panel.strokes(lower, upper, places[chosen], color=colour, linewidth=1.1)
+        panel.plot(estimate, places[chosen], ls="", marker=marker, color=colour, mfc=face, mew=0.7)

@@ -1,105 +1,93 @@
-"""The regime map as one picture, for papers and the README."""
+"""The regime maps as pictures: one study's, and the overview of all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from textwrap import wrap
 
-from matplotlib.collections import PolyCollection
+from geoaft.report import numbers
+from geoaft.report.figures.canvas import FAINT, HEIGHT, INK, WIDTH, Canvas, width_of
+from geoaft.report.overview import Setting
+from geoaft.report.regime_map import NO_FILL, RegimeMap
 
-from geoaft.report.figures.canvas import FAINT, INK, Canvas, width_of
-from geoaft.report.figures.font import WHOLE
-from geoaft.report.regime_map import SHADES, Block, Line, RegimeMap, Tile
-from geoaft.report.roles import Role
-
-_ROW, _HEAD, _TOP, _GAP, _EDGE = 13, 25, 26, 4, 8
-_SLOT, _ALL, _SMALL = 44, 52, 6.5
-Box = tuple[float, float, float, float, str]
-
-
-def draw(found: RegimeMap) -> Canvas:
-    left = _EDGE + max(190, *(sum(_rooms(line)) for line in found.lines))
-    places, x = {}, left + _ALL + 3 * _GAP
-    for role, slots in found.columns.items():
-        places[role] = (x, max(_SLOT * slots, width_of(role.title.split()[0], 7) + 2))
-        x += places[role][1] + _GAP
-    height = _TOP + _HEAD * len(found.blocks) + _ROW * len(found.lines) + 54
-    height += 10 * len(found.caveats)
-    canvas = Canvas(height, max(x + _EDGE, 540))
-    _title(canvas, "Pays?", left, _ALL)
-    for role, place in places.items():
-        _title(canvas, role.title, *place)
-    y = float(_TOP)
-    boxes: list[Box] = []
-    for block in found.blocks:
-        _heading(canvas, block, y, left, places)
-        y += _HEAD
-        for line in block.lines:
-            middle, (stem, about, constraint) = y + _ROW / 2, _rooms(line)
-            canvas.text(_EDGE, middle, line.stem, stem - _GAP, 7.5)
-            canvas.text(_EDGE + stem, middle, line.about, about - _GAP, _SMALL, c=FAINT)
-            canvas.text(left - _GAP, middle, line.constraint, constraint - _GAP, 7.5, ha="right")
-            boxes += _tiles(canvas, [line.overall], y, left, _ALL, _ALL)
-            for role, place in places.items():
-                boxes += _tiles(canvas, block.slots(line, role), y, *place)
-            y += _ROW
-    boxes += _legend(canvas, found, y + 10)
-    corners = [[(a, b), (a + w, b), (a + w, b + h), (a, b + h)] for a, b, w, h, _ in boxes]
-    canvas.add(PolyCollection(corners, facecolors=[box[-1] for box in boxes], linewidths=0))
-    return canvas
+_ROW, _LINE, _MOST_COLUMNS, _MOST_ROWS = 11, 9, 7, 44
+_GAIN = "Gain: the lead of each study's mapped method over base, the model with no adapter."
+_WINS = "Wins? Whether it beats every comparator by the margin, with its lead over the strongest."
+_MARKS = "Leads are on test data; fractions are in points. * The interval excludes zero. † Amended."
 
 
-def _rooms(line: Line) -> list[float]:
-    labels = ((line.stem, 7.5, 110), (line.about, _SMALL, 190), (line.constraint, 7.5, 130))
-    return [min(most, width_of(text, size)) + 6 if text else 0 for text, size, most in labels]
+def of_study(found: RegimeMap) -> Iterator[Canvas]:
+    for columns in numbers.chunks(found.columns, _MOST_COLUMNS):
+        for lines in numbers.chunks(found.lines, _MOST_ROWS):
+            names = ["Wins?"] * found.study.is_mapped + columns
+            left = 8 + min(100, max(width_of(line.title) for line in lines))
+            step, notes = min(80, (WIDTH - left) / len(names)), [_WINS] * found.study.is_mapped
+            canvas = Canvas(62 + _ROW * len(lines) + _LINE * len(notes))
+            canvas.text(2, 6, found.heading, WIDTH - 4, 7.5)
+            for number, name in enumerate(names):
+                _heading(canvas, name, left + step * (number + 0.5), step - 2)
+            for row, line in enumerate(lines):
+                y = 34 + _ROW * row
+                canvas.text(2, y + _ROW / 2, line.title, left - 8)
+                tiles = [line.overall] * found.study.is_mapped + [*map(line.tiles.get, columns)]
+                for number, tile in enumerate(tiles):
+                    if tile and tile.registered:
+                        _tile(canvas, tile.text, tile.fill, left + step * number, y, step)
+            x, y = 2.0, 38 + _ROW * len(lines)
+            for label, fill in found.legend().items():
+                _tile(canvas, label, fill, x, y, width := width_of(label) + 5)
+                x += width + 1
+            _notes(canvas, [*notes, _MARKS], y + _ROW)
+            yield canvas
 
 
-def _centres(count: int, x: float, width: float) -> list[float]:
-    return [x + width / 2 + _SLOT * (number - (count - 1) / 2) for number in range(count)]
+def overview(shown: dict[str, list[Setting]]) -> Iterator[Canvas]:
+    entries: list[str | Setting] = [e for name, group in shown.items() for e in (name, *group)]
+    pages = -(-len(entries) // ((HEIGHT - 53) // _ROW))
+    for part in numbers.chunks(entries, -(-len(entries) // pages)):
+        canvas = Canvas(53 + _ROW * len(part))
+        for x, title in ((172, "Gain"), (226, "Wins?")):
+            canvas.text(x, 14, title, ha="center")
+        for x, title in ((257, "Strongest comparator"), (342, "Could be the best")):
+            canvas.text(x, 14, title)
+        for row, entry in enumerate(part):
+            y = 20 + _ROW * row
+            if isinstance(entry, str):
+                canvas.line((2, WIDTH - 2), (y + 0.5,) * 2, color=INK, linewidth=0.4)
+                canvas.text(2, y + _ROW / 2 + 0.5, entry, 300, 7.5)
+            else:
+                _setting(canvas, entry, y)
+        _notes(canvas, [_GAIN, _WINS, _MARKS], 22 + _ROW * len(part))
+        yield canvas
 
 
-def _title(canvas: Canvas, title: str, x: float, width: float) -> None:
-    lines = [title] if width_of(title, 7) <= width else title.split()
-    for row, text in enumerate(reversed(lines)):
-        canvas.text(x + width / 2, _TOP - 7 - 9 * row, text, size=7, ha="center")
-
-
-def _heading(
-    canvas: Canvas, block: Block, y: float, left: float, places: dict[Role, tuple[float, float]]
-) -> None:
-    canvas.line((_EDGE, canvas.width - _EDGE), (y + 3, y + 3), color=INK, linewidth=0.4)
-    middle, name = y + 15, 1.15 * min(110, width_of(block.study.name))
-    canvas.text(_EDGE, middle, block.study.name, 110, weight="bold", family=WHOLE)
-    canvas.text(_EDGE + name + 6, middle, block.heading, left + _ALL - name - 14, 7, c=FAINT)
-    for role, (x, width) in places.items():
-        names = block.names(role)
-        for comparator, centre in zip(names, _centres(len(names), x, width), strict=True):
-            head, bar, tail = comparator.rpartition("_")
-            lines = [comparator] if width_of(comparator, 5.5) < _SLOT - 1 else [tail, head + bar]
-            for row, text in enumerate(lines):
-                at = (centre, y + _HEAD - 5 - 7 * row)
-                canvas.text(*at, text, _SLOT - 1, 5.5, ha="center", c=FAINT)
-
-
-def _tiles(
-    canvas: Canvas, tiles: list[Tile | None], y: float, x: float, width: float, size: float = _SLOT
-) -> Iterator[Box]:
-    for tile, centre in zip(tiles, _centres(len(tiles), x, width), strict=True):
-        if tile and tile.registered:
-            colour = INK if tile.decided else FAINT
-            canvas.text(centre, y + _ROW / 2, tile.text, size=_SMALL, ha="center", c=colour)
-            yield centre - size / 2 + 0.5, y + 0.5, size - 1, _ROW - 1, tile.fill
-
-
-def _legend(canvas: Canvas, found: RegimeMap, y: float) -> Iterator[Box]:
-    x = float(_EDGE)
-    for label, fill in found.legend().items():
-        width = width_of(label, 7) + 10
-        canvas.text(x + width / 2, y + _ROW / 2, label, size=7, ha="center")
-        yield x, y, width, _ROW, fill
-        x += width + _GAP
-    notes = (
-        "Mean paired lead on test data; fractions are in points. * The interval excludes zero. "
-        f"Fills darken at {SHADES[0]} and {SHADES[1]} margins.",
-        "Pays? Whether the method beats every comparator by the margin, with its lead over the "
-        "strongest. † Amended.",
+def _setting(canvas: Canvas, setting: Setting, y: float) -> None:
+    middle, tile = y + _ROW / 2, setting.overall
+    canvas.text(8, middle, setting.title, 138)
+    if setting.gain:
+        _tile(canvas, setting.gain.text, NO_FILL, 149, y, 46)
+    if tile:
+        _tile(canvas, tile.text, tile.fill, 197, y, 58)
+        canvas.text(257, middle, tile.row.comparator, 82, c=FAINT)
+    best = setting.study.best(setting.regime)
+    lists = (numbers.listing(best, most) for most in (3, 2))
+    canvas.text(
+        342, middle, next((t for t in lists if width_of(t) <= 124), best[0] if best else ""), 124
     )
-    for row, text in enumerate([*notes, *found.caveats]):
-        canvas.text(_EDGE, y + 23 + 10 * row, text, size=7, c=FAINT)
+
+
+def _heading(canvas: Canvas, name: str, centre: float, room: float) -> None:
+    lines = [name]
+    if width_of(name) > room:
+        lines = wrap(name.replace("_", "_ "), len(name) // 2 + 3, break_long_words=False)
+        lines = [lines[0].replace(" ", ""), "".join(lines[1:]).replace(" ", "")]
+    for row, text in enumerate(reversed(list(filter(None, lines)))):
+        canvas.text(centre, 28 - _LINE * row, text, room, ha="center")
+
+
+def _tile(canvas: Canvas, text: str, fill: str, x: float, y: float, width: float) -> None:
+    canvas.box(x + 0.5, y + 0.5, width - 1, _ROW - 1, fill)
+    canvas.text(x + width / 2, y + _ROW / 2, text, ha="center")
+
+
+def _notes(canvas: Canvas, notes: Sequence[str], y: float) -> None:
+    for row, text in enumerate(notes):
+        canvas.text(2, y + 7 + _LINE * row, text, c=FAINT)

@@ -54,7 +54,7 @@ class Matches(NamedTuple):
 
 
 class FrozenFeatures(DatasetTask[D]):
-    offers: ClassVar = {"a fixed score"}
+    offers: ClassVar = {"the score of frozen features"}
 
     image_size: Pixels = 224
     pooling: Pooling = "mean"
