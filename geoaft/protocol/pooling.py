@@ -7,8 +7,8 @@ from geoaft.errors import InputError, unknown
 from geoaft.protocol.plan import Plan, Regime
 from geoaft.protocol.schema import Gate
 
-_IN_THE_DATAS_UNITS = {"mse": "spearman", "rmse": "spearman", "mae": "spearman"}
-_IN_THE_DATAS_UNITS |= {"perplexity": "loss"}
+IN_THE_DATAS_UNITS = {"mse": "spearman", "rmse": "spearman", "mae": "spearman"}
+IN_THE_DATAS_UNITS |= {"perplexity": "loss"}
 """Metrics whose differences have another size on every data set, and what to pool instead."""
 
 
@@ -50,12 +50,10 @@ def _check_scale(both: str, names: tuple[str, str], ours: Regime, theirs: Regime
             "metric",
         )
     data = ours.setting.options.get("data")
-    if names[0] in _IN_THE_DATAS_UNITS and not (
-        data and data == theirs.setting.options.get("data")
-    ):
+    if names[0] in IN_THE_DATAS_UNITS and not (data and data == theirs.setting.options.get("data")):
         raise InputError(
             f"{names[0]!r} is in each data set's own units, so {both} are not on one scale; "
-            f"pool one such as {_IN_THE_DATAS_UNITS[names[0]]!r}, or give each its own gate",
+            f"pool one such as {IN_THE_DATAS_UNITS[names[0]]!r}, or give each its own gate",
             "metric",
         )
 

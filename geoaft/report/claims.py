@@ -34,7 +34,7 @@ def gates(study: Study) -> Table:
         "Holm p",
         "Holm p against",
         "Comparator",
-        *numbers.interval_columns("Lead", study.confidence),
+        *numbers.interval_columns("Lead", study.claim_confidence),
         "Exploratory lead",
     ]
     table = Table("gates", [*columns, "Notes"], repeats=9)
@@ -90,8 +90,8 @@ def comparisons(study: Study) -> Table:
     ]
     table = Table("comparisons", [*columns, "Margin", _EXPLORATORY, "Exploratory lead", "Notes"], 2)
     for regime, rows in study.comparisons.items():
-        metric = study.metric(regime)
         for row in rows:
+            metric = study.metric(regime, row.metric)
             table.add(
                 regime,
                 row.method,
@@ -119,10 +119,10 @@ def map_table(studies: Sequence[Study]) -> Table:
         for row in (tile.row for tile in line.tiles.values()):
             table.add(
                 *(study.name, line.title, planned.setting.task, regimes.model_of(planned) or ""),
-                *(study.units(line.regime), row.method, row.comparator),
+                *(study.units(line.regime, row.metric), row.method, row.comparator),
                 study.role(row.comparator).title,
                 *(in_words(verdict_of(row)), later_verdict(row), ahead(row)),
-                *_interval(row, study.metric(line.regime)),
+                *_interval(row, study.metric(line.regime, row.metric)),
                 *(text_of(row.row_verdict), text_of(row.exploratory_row_verdict)),
                 overall.row.comparator if overall else "",
             )

@@ -64,7 +64,10 @@ def decided(study: Study, gate: Sequence[Row]) -> Decided:
 
     row = min(gate, key=weakness)
     low, high = boundaries(row.kind, row.margin)
-    shown = [numbers.brief(end, metric, row.margin) if end else "0" for end in (low, high)]
+    shown = [
+        f"{end * numbers.scale(metric):+.4g}".replace("-", "−") if end else "0"
+        for end in (low, high)
+    ]
     p = numbers.p_value(first.p_reversed_adjusted if has_failed else first.p_adjusted)
     regime = study.regimes_of(row.regime)[0]
     is_shown = regime == row.regime and row.comparator in study.cells.get(regime, ())

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from geoaft.data.sets.catalogue import CATALOGUE
+from geoaft.protocol.lock import Revision
 from geoaft.protocol.plan import Plan, Regime
 from geoaft.report import numbers, regimes
 
@@ -85,7 +86,7 @@ def _of_peft(options: Mapping[str, Any]) -> str:
     return f"{name}, to {targets if isinstance(targets, str) else numbers.listing(targets)}."
 
 
-def method(plan: Plan, name: str) -> Definition:
+def method(plan: Revision, name: str) -> Definition:
     """Its options are those that are written or that are on. The others are off, or zero."""
     grid, written = plan.protocol.methods[name].grid, _written(plan, "methods", name)
     options = plan.methods[name].trials[0]
@@ -94,7 +95,7 @@ def method(plan: Plan, name: str) -> Definition:
     return Definition(name, meaning(plan, name), _listed(fixed), _varied(grid) * is_searched)
 
 
-def settings(plan: Plan) -> Iterator[Definition]:
+def settings(plan: Revision) -> Iterator[Definition]:
     """One for each entry of the study's file, with the options written there and the recipe."""
     for stem, entry in plan.protocol.regimes.items():
         regime, written = plan.regimes[plan.named(stem)[0]], _written(plan, "regimes", stem)
@@ -124,7 +125,7 @@ def _of_setting(regime: Regime, sweep: Mapping[str, Any]) -> str:
     return text
 
 
-def _written(plan: Plan, block: str, name: str) -> Mapping[str, Any]:
+def _written(plan: Revision, block: str, name: str) -> Mapping[str, Any]:
     return (plan.source.get(block) or {}).get(name) or {}
 
 

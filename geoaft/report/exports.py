@@ -55,7 +55,7 @@ class Exports:
 
     def contents(self, figures: list[list[Picture]]) -> dict[str, bytes]:
         """Each file by its path within reports/."""
-        found = {}
+        found: dict[str, bytes] = {}
         for path, table in self.tables.items():
             found |= {f"{path}.csv": table.csv(), f"{path}.tex": latex(table)}
         for path, formats in (picture for parts in figures for picture in parts):

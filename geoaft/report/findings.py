@@ -28,11 +28,15 @@ def findings(studies: Sequence[Study]) -> list[Statement]:
     """The first is the headline."""
     settings = [each for study in studies for each in overview.settings(study)]
     rows = [(each, each.overall) for each in settings if each.overall]
-    judged: Judged = [(each, tile) for each, tile in rows if tile.verdict != EXPLORATORY]
+    judged: Judged = [(each, tile) for each, tile in rows if _counts(tile)]
     statements = list(_of_map(judged)) if judged else list(_of_best(settings))
     claims = list(_of_claims(studies))
     ordered = statements + claims if judged else claims + statements
     return [*ordered, *_of_amendments(studies, rows)]
+
+
+def _counts(tile: Tile) -> bool:
+    return tile.verdict != EXPLORATORY and not pd.isna(tile.row.estimate)
 
 
 def _of_map(judged: Judged) -> Iterator[Statement]:
@@ -40,12 +44,16 @@ def _of_map(judged: Judged) -> Iterator[Statement]:
     for setting, tile in judged:
         places.setdefault(_place(setting), []).append((setting, tile))
     real = [pair for pair in judged if _place(pair[0]) != regimes.GENERATED] or judged
-    subject, noun = _subject(judged), "real-data setting" if len(real) < len(judged) else "setting"
+    subject, noun = (
+        overview.subject([setting for setting, _ in judged]),
+        "real-data setting" if len(real) < len(judged) else "setting",
+    )
     counts = Counter(tile.verdict for _, tile in real)
     if len(real) == 1:
         (setting, tile), *_ = real
         outcome = {PAYS: "beat", DOES_NOT_PAY: "did not beat", OPEN: "was not shown to beat"}
-        lead = f"{subject} {outcome[tile.verdict]} the best alternative in {setting.title}."
+        by = " by the margin" * (tile.verdict != PAYS and ahead(tile.row) == tile.row.method)
+        lead = f"{subject} {outcome[tile.verdict]} the best alternative{by} in {setting.title}."
         yield Statement(lead, f"{_lead(setting, tile)} {_gains(real)}".strip())
     else:
         settings = numbers.count(len(real), noun)
@@ -68,13 +76,6 @@ def _place(setting: Setting) -> str:
     return regimes.place(setting.study.plan_with(setting.regime).regimes[setting.regime])
 
 
-def _subject(judged: Judged) -> str:
-    names = {tile.row.method for _, tile in judged}
-    if all(setting.study.is_geometry(tile.row.method) for setting, tile in judged):
-        return "GeoAFT"
-    return names.pop() if len(names) == 1 else "each study's own method"
-
-
 def _where(group: Judged) -> list[str]:
     if not (wins := [setting for setting, tile in group if tile.verdict == PAYS]):
         return []
@@ -92,8 +93,7 @@ def _otherwise(counts: Counter[str]) -> list[str]:
 
 def _rivals(group: Judged) -> str:
     """How it stands against LoRA, and against the strongest comparator."""
-    if not (tiles := [tile for _, tile in group if not pd.isna(tile.row.estimate)]):
-        return ""
+    tiles = [tile for _, tile in group]
     name, times = Counter(tile.row.comparator for tile in tiles).most_common(1)[0]
     behind = sum(ahead(tile.row) == tile.row.comparator for tile in tiles)
     rival = name if times == len(tiles) else f"most often {name}"
@@ -122,7 +122,7 @@ def _against_lora(group: Judged) -> str:
     for setting, _ in group:
         line, study = line_of(setting.study, setting.regime), setting.study
         own = [t for name, t in line.tiles.items() if study.role(name) is LORA] if line else []
-        if own := [tile for tile in own if tile.registered and tile.verdict != EXPLORATORY]:
+        if own := [tile for tile in own if _counts(tile)]:
             tiles.append(strongest(own))
     wins = sum(tile.verdict == METHOD_BETTER for tile in tiles)
     if not wins:
@@ -131,22 +131,27 @@ def _against_lora(group: Judged) -> str:
 
 
 def _lead(setting: Setting, tile: Tile) -> str:
-    metric, row = setting.study.metric(setting.regime), tile.row
-    if pd.isna(row.estimate):
-        return ""
+    metric, row = setting.study.metric(setting.regime, tile.row.metric), tile.row
     low, high = (numbers.brief(value, metric, row.margin) for value in (row.lower, row.upper))
     units = f"{'points of' if metric.fraction else 'in'} {row.metric}"
     interval = f" ({setting.study.map_confidence} interval {low} to {high})"
     interval *= not pd.isna(row.lower)
-    return f"Its lead over that method, {row.comparator}, is {tile.lead} {units}{interval}."
+    return (
+        f"Its lead over that method, {row.comparator}, is {tile.lead} {units}{interval}, "
+        f"and a win takes more than {numbers.margin(row.margin, metric)}."
+    )
 
 
 def _of_best(settings: list[Setting]) -> Iterator[Statement]:
     sets = [best for each in settings if (best := each.study.best(each.regime))]
     if len(sets) == 1:
-        first, *others = sets[0]
+        (first, *others), own = sets[0], next(s for s in settings if s.study.best(s.regime))
         rest = f"{numbers.listing(others, 4)} could also be the best." if others else ""
-        yield Statement(f"{first} has the best mean score.", rest or "It beats every other method.")
+        rivals = [row for name, row in own.study.ranked[own.regime].items() if name != first]
+        if rivals and not others and not any(pd.isna(row.in_best_set) for row in rivals):
+            rest = "It beats every other method."
+        where = f" in {own.title}" * (len(settings) > 1)
+        yield Statement(f"{first} has the best mean score{where}.", rest)
     elif sets:
         counts = Counter(name for best in sets for name in best).most_common(_NAMED)
         (name, times), others = counts[0], [f"{name} in {times}" for name, times in counts[1:]]

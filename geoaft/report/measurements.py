@@ -48,7 +48,7 @@ def ranking(study: Study) -> Table:
         "Regime",
         "Metric",
         "Method",
-        *numbers.interval_columns("Mean", study.map_confidence),
+        *numbers.interval_columns("Mean", study.score_confidence),
     ]
     table = Table("ranking", [*columns, "Could be the best"], repeats=2)
     for row in (row for rows in list(study.ranked.values()) for row in rows.values()):

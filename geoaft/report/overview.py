@@ -36,6 +36,19 @@ class Setting:
     def title(self) -> str:
         return self.study.title(self.regime)
 
+    @property
+    def units(self) -> str:
+        """Of its leads, unless they are in points."""
+        name = self.overall.row.metric if self.overall else None
+        return "" if (scale := self.study.scale(self.regime, name)) == "points" else scale
+
+    @property
+    def gap(self) -> str:
+        """Why no method could be the best."""
+        if (cells := self.study.cells.get(self.regime)) is None:
+            return "removed by an amendment"
+        return "diverged" if any(cell.diverged for cell in cells.values()) else "not run"
+
     @cached_property
     def overall(self) -> Tile | None:
         line = line_of(self.study, self.regime)
@@ -56,7 +69,7 @@ class Setting:
             return None
         lower = read_row([found.difference], 0, plan.protocol.statistics.alpha)[0].lower
         is_shown = lower is not None and lower > 0 and not found.fault
-        text = numbers.brief(found.estimate, study.metric(regime), row.margin)
+        text = numbers.brief(found.estimate, study.metric(regime, row.metric), row.margin)
         return Gain(text + "*" * is_shown + self.overall.dagger, is_shown)
 
     @cached_property
@@ -82,6 +95,15 @@ def mapped(studies: Sequence[Study]) -> dict[str, list[Setting]]:
 def settings(study: Study) -> list[Setting]:
     names = dict.fromkeys([*study.plan.regimes, *study.comparisons])
     return [Setting(study, name) for name in names]
+
+
+def subject(found: Sequence[Setting]) -> str:
+    """One name for the methods that these settings map."""
+    methods = [(each.study, each.overall.row.method) for each in found if each.overall]
+    if all(study.is_geometry(method) for study, method in methods):
+        return "GeoAFT"
+    names = {str(method) for _, method in methods}
+    return names.pop() if len(names) == 1 else "the mapped method"
 
 
 def glossary(shown: dict[str, list[Setting]]) -> dict[str, list[str]]:

@@ -1,11 +1,14 @@
 """The table that a paper prints: methods by settings, with intervals, sizes and the best set."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+
+import pandas as pd
 
 from geoaft.gates.comparison import averaged_by, final_scores
 from geoaft.gates.pooling import Part, pooled
 from geoaft.gates.statistics import is_testable
+from geoaft.protocol.pooling import IN_THE_DATAS_UNITS
 from geoaft.report import numbers, regimes
 from geoaft.report.summaries import Study
 from geoaft.report.table import Entry, Table, number
@@ -14,15 +17,10 @@ _MOST_COLUMNS = 6
 _OWN = "each setting's own method"
 
 
-class Paper(NamedTuple):
-    title: str
-    table: Table
-
-
-def paper_tables(study: Study) -> Iterator[Paper]:
+def paper_tables(study: Study) -> Iterator[Table]:
     parts = ((title, names) for title, group in groups(study) for names in _columns(group))
     for count, (title, names) in enumerate(parts, 1):
-        yield Paper(title, _table(study, names, "results" + f"-{count}" * (count > 1)))
+        yield _table(study, title, names, "results" + f"-{count}" * (count > 1))
 
 
 def groups(study: Study) -> list[tuple[str, list[str]]]:
@@ -49,17 +47,22 @@ def _columns(names: list[str]) -> list[list[str]]:
     return numbers.chunks(names, -(-len(names) // parts))
 
 
-def _table(study: Study, names: list[str], table_name: str) -> Table:
+def _table(study: Study, title: str, names: list[str], table_name: str) -> Table:
     rows = _rows(study, names)
     means = {label: _pooled(study, own) for label, own in rows.items() if len(own) == len(names)}
-    sign, has_mean = study.metric(names[0]).sign, len(names) > 1
-    columns = ["Method", "Parameters", *(_heading(study, name, names) for name in names)]
+    sign, has_mean = study.metric(names[0]).sign, _can_average(study, names)
+    columns = [
+        f"Method ({title})" if title else "Method",
+        "Parameters",
+        *(_heading(study, name, names) for name in names),
+    ]
     table = Table(table_name, columns + ["Mean"] * has_mean)
 
     def standing(label: str) -> tuple[bool, float]:
-        if (mean := means.get(label)) and mean.value is not None:
+        if has_mean and (mean := means.get(label)) and mean.value is not None:
             return False, -sign * round(mean.value, 9)
-        return True, -sign * sum(study.cells[r][m].mean or 0 for r, m in rows[label].items())
+        ranks = [[*study.ranked[r], m].index(m) for r, m in rows[label].items()]
+        return True, sum(ranks) / len(ranks)
 
     for label in sorted(rows, key=standing):
         own = rows[label]
@@ -68,6 +71,13 @@ def _table(study: Study, names: list[str], table_name: str) -> Table:
         mean = [means.get(label) or Entry("")] * has_mean
         table.add(Entry(label, link=link), _parameters(study, own), *cells, *mean)
     return table
+
+
+def _can_average(study: Study, names: list[str]) -> bool:
+    """An error in the data's own units cannot be averaged over data sets."""
+    planned = [study.plan.regimes[name] for name in names]
+    is_one_set = len({regime.setting.stem for regime in planned}) == 1
+    return len(names) > 1 and (is_one_set or planned[0].main_metric not in IN_THE_DATAS_UNITS)
 
 
 def _rows(study: Study, names: list[str]) -> dict[str, dict[str, str]]:
@@ -104,7 +114,8 @@ def _score(study: Study, regime: str, method: str) -> Entry:
         method
     ].mean is None:
         return number("not run", None)
-    return _entry(study, regime, row.mean, row.lower, row.upper, method in study.best(regime))
+    shown = _entry(study, regime, row.mean, row.lower, row.upper, method in study.best(regime))
+    return replace(shown, note="diverged") if pd.isna(row.in_best_set) else shown
 
 
 def _pooled(study: Study, own: dict[str, str]) -> Entry | None:

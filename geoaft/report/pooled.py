@@ -29,10 +29,11 @@ def leads(study: Study) -> list[Lead]:
     """Under the current protocol: each regime's lead, their mean, and the mean on other data."""
     plan, store, found = study.plan, study.results.store, []
     gates, alpha = plan.gates(), plan.protocol.statistics.alpha
+    mark = " (exploratory)" * study.is_exploratory
     for row in study.results.judged.gates:
         if not (gate := gates.get((row["gate"], row["regime"]))) or not gate.pooled:
             continue
-        metric, heading = plan.scale_of(gate, gate.place), (row["gate"], row["comparator"])
+        metric, heading = plan.scale_of(gate, gate.place), (row["gate"] + mark, row["comparator"])
         scale = (metric, "points" if metric.fraction else gate.measure)
         for name, each in in_each_regime(plan, store, gate.place, gate, row["comparator"]).items():
             where = f"{study.title(name)} · {plan.metric_of(gate, name)}"

@@ -148,7 +148,7 @@ def line_of(study: Study, regime: str) -> Line | None:
     tiles = {}
     for row in study.comparisons.get(regime, ()):
         other = row.comparator if study.is_mapped else row.method
-        lead = numbers.brief(row.estimate, study.metric(regime), row.margin)
+        lead = numbers.brief(row.estimate, study.metric(regime, row.metric), row.margin)
         anchor = study.anchor(regime, other, "lead")
         tiles[other] = Tile(row, lead, anchor, study.runs(regime, row.comparator))
     return Line(study, regime, tiles) if tiles else None
@@ -171,7 +171,9 @@ class RegimeMap:
         if not self.study.is_mapped:
             return "Each method's lead over base, with no registered verdicts"
         rows = [line.overall.row for line in self.lines if line.overall]
-        margins = (numbers.margin(row.margin, self.study.metric(row.regime)) for row in rows)
+        margins = (
+            numbers.margin(row.margin, self.study.metric(row.regime, row.metric)) for row in rows
+        )
         methods = numbers.listing(row.method for row in rows)
         return f"The lead of {methods} over each comparator; margin {numbers.listing(margins)}"
 

@@ -26,7 +26,7 @@ class Sources:
     """Given where the published studies are GeoAFT's own."""
 
     def successor(self, study: Study) -> str | None:
-        later = self.programme and self.programme.superseded.get(study.name)
+        later = self.programme.superseded.get(study.name) if self.programme else None
         return later if any(each.name == later for each in self.studies) else None
 
     @property

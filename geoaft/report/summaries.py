@@ -69,9 +69,8 @@ class CellSummary:
         size, time = self.costs["trainable_parameters"], self.costs["wall_seconds"]
         if size == 0:
             return "no training"
-        return ", ".join(
-            filter(None, [size and numbers.size(size), time and numbers.seconds(time)])
-        )
+        parts = (numbers.size(size) if size else "", numbers.seconds(time) if time else "")
+        return ", ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,14 @@ class Study:
     @property
     def confidence(self) -> str:
         return f"{100 - 200 * self.plan.protocol.statistics.alpha:g}%"
+
+    @property
+    def claim_confidence(self) -> str:
+        return f"{100 - 200 * self.first_plan.protocol.statistics.alpha:g}%"
+
+    @property
+    def score_confidence(self) -> str:
+        return f"{100 - 100 * self.plan.protocol.statistics.alpha:g}%"
 
     @cached_property
     def checks(self) -> Sequence[Finding]:
@@ -196,17 +203,16 @@ class Study:
         found = planned and planned.metrics.get(name or "", planned.metrics[planned.main_metric])
         return found or Metric(higher_is_better=True)
 
-    def units(self, regime: str) -> str:
-        return numbers.units(
-            self.plan_with(regime).regimes[regime].main_metric, self.metric(regime)
-        )
+    def units(self, regime: str, name: str | None = None) -> str:
+        name = name or self.plan_with(regime).regimes[regime].main_metric
+        return numbers.units(name, self.metric(regime, name))
 
     def scale(self, regime: str, name: str | None = None) -> str:
         """Equal for scores that can be averaged."""
         metric = self.metric(regime, name)
         if metric.fraction and metric.higher_is_better:
             return "points"
-        return numbers.units(name or self.plan_with(regime).regimes[regime].main_metric, metric)
+        return self.units(regime, name)
 
     @cached_property
     def ranked(self) -> dict[str, dict[str, Row]]:
@@ -261,10 +267,6 @@ class Study:
             gate.method for gate in self.plan.gates().values() if regime not in self.trained_here
         )
         return next(m for m in (rule and rule.method, *gated, *cells) if m and m in cells)
-
-    @cached_property
-    def subjects(self) -> list[str]:
-        return list(dict.fromkeys(map(self.subject, self.plan.regimes)))
 
     @cached_property
     def own_methods(self) -> dict[str, str]:

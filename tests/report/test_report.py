@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from geoaft.report import deciding, definitions
+from geoaft.report.findings import findings
 from geoaft.report.page import report_problems, write_report
 from geoaft.report.paper_tables import paper_tables
 from geoaft.report.programme import MARKER
@@ -189,7 +190,7 @@ def test_a_failed_claim_shows_the_comparator_that_ruled_it_out(tmp_path):
 def test_the_papers_table_sorts_by_the_pooled_mean_and_marks_each_best_set(tmp_path):
     means = {"texts": MEANS, "others": {"base": 0.5, "lora": 0.9, "geometry": 0.7}}
     make(tmp_path / "results/mine", lambda r, m: means[r][m], dict.fromkeys(means, TEXTS["texts"]))
-    ((_, table),) = paper_tables(gather(tmp_path).studies[0])
+    (table,) = paper_tables(gather(tmp_path).studies[0])
     shown = [[each.text + "*" * each.is_best for each in row] for row in table.rows]
     assert shown == [
         ["lora", "1.2k", "70.0", "90.0*", "80.0"],
@@ -227,3 +228,21 @@ def test_the_answer_counts_only_the_later_of_two_rounds(tmp_path):
     reported = "reported: {study: none, teachers: [], leads: {}}"
     (tmp_path / MARKER).write_text(f"{reported}\nsuperseded: {{first: second, second: absent}}")
     assert [study.name for study in gather(tmp_path).current] == ["second"]
+
+
+def test_a_cell_that_diverged_is_marked_and_is_not_said_to_be_beaten(tmp_path):
+    make(folder := tmp_path / "results/mine", lambda _, method: MEANS[method], TEXTS)
+    failed = "method == 'lora' and metric == 'diverged' and phase == 'final'"
+    edit(folder, lambda rows: rows.assign(value=rows["value"] + rows.eval(failed)))
+    (found,) = gather(tmp_path).studies
+    (table,) = paper_tables(found)
+    assert [row[0].text for row in table.rows if row[-1].note == "diverged"] == ["lora"]
+    assert findings([found]) == [("geometry has the best mean score.", "")]
+
+
+def test_errors_in_each_data_sets_own_units_get_no_mean(tmp_path):
+    regimes = dict.fromkeys("ab", TEXTS["texts"] | {"metrics": ["mse"]})
+    make(tmp_path / "results/mine", lambda _, method: MEANS[method], regimes)
+    (table,) = paper_tables(gather(tmp_path).studies[0])
+    assert table.columns == ["Method", "Parameters", "a (mse)", "b (mse)"]
+    assert [row[0].text for row in table.rows] == ["base", "lora", "geometry"]

@@ -44,7 +44,9 @@ def gates(study: Study) -> Iterator[Canvas]:
         head, metric = gate[0], study.metric(gate[0].regime, gate[0].metric)
         what = "Change in lead" if head.kind == "regime_contrast" else "Lead"
         look, claim = _LOOKS.get(head.verdict, _OPEN), boundaries(head.kind, head.margin)
-        bars = [Bar(f"{row.method} − {row.comparator}", row, metric, look, claim) for row in gate]
+        bars = [
+            Bar(f"{row.method} over {row.comparator}", row, metric, look, claim) for row in gate
+        ]
         heading = f"{head.gate}{' †' * head.amended}, in {study.title(head.regime)}"
         groups.append(Group(f"{what} ({_units(head.metric, metric)})", heading, head.verdict, bars))
     return _forest(groups)

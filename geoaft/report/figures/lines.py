@@ -79,7 +79,7 @@ def sweeps(study: Study) -> Iterator[Canvas]:
         first, places = sweep.regimes[0], list(enumerate(sweep.regimes))
         scale, main = numbers.scale(study.metric(first)), study.plan.regimes[first].main_metric
         axis = sweep.axis + " (emulated)" * (sweep.axis == "precision")
-        means = {
+        means: dict[str, Points] = {
             method: {n: _number(study.cells[name][method].mean) for n, name in places}
             for method in study.cells[first]
         }
@@ -88,7 +88,7 @@ def sweeps(study: Study) -> Iterator[Canvas]:
         leads: dict[str, dict[float, float]] = {}
         ends: dict[str, dict[float, tuple[float, float]]] = {}
         for n, row in ((n, row) for n, name in places for row in study.comparisons.get(name, ())):
-            if study.is_mapped and row.comparator in means:
+            if study.is_mapped and row.comparator in means and row.metric == main:
                 leads.setdefault(row.comparator, {})[n] = scale * row.estimate
                 ends.setdefault(row.comparator, {})[n] = (scale * row.lower, scale * row.upper)
         label, band = f"lead of {study.subject(first)}", scale * (study.plan.map_margin(first) or 0)

@@ -40,7 +40,9 @@ def of_study(found: RegimeMap) -> Iterator[Canvas]:
 
 
 def overview(shown: dict[str, list[Setting]]) -> Iterator[Canvas]:
-    entries: list[str | Setting] = [e for name, group in shown.items() for e in (name, *group)]
+    entries: list[str | Setting] = []
+    for name, group in shown.items():
+        entries += [name, *group]
     pages = -(-len(entries) // ((HEIGHT - 53) // _ROW))
     for part in numbers.chunks(entries, -(-len(entries) // pages)):
         canvas = Canvas(53 + _ROW * len(part))
@@ -68,10 +70,8 @@ def _setting(canvas: Canvas, setting: Setting, y: float) -> None:
         _tile(canvas, tile.text, tile.fill, 197, y, 58)
         canvas.text(257, middle, tile.row.comparator, 82, c=FAINT)
     best = setting.study.best(setting.regime)
-    lists = (numbers.listing(best, most) for most in (3, 2))
-    canvas.text(
-        342, middle, next((t for t in lists if width_of(t) <= 124), best[0] if best else ""), 124
-    )
+    texts = [numbers.listing(best, 3), *(f"{name} and {len(best) - 1} more" for name in best[:1])]
+    canvas.text(342, middle, texts[len(best) > 1 and width_of(texts[0]) > 124], 124)
 
 
 def _heading(canvas: Canvas, name: str, centre: float, room: float) -> None:

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from geoaft.data.kinds import Dataset, SplitName
@@ -37,7 +36,7 @@ class PooledFineTuning(FineTuning[D]):
     pooling: Pooling = "mean"
     latent_dim: Size | None = None
     """How many principal components of the pooled states the head reads. By default, all."""
-    head_start: Literal["probe", "zero"] = Field("probe", exclude_if=lambda start: start == "probe")
+    head_start: Literal["probe", "zero"] = "probe"
     """Where the head starts beside an adapter. `base` always starts from the probe."""
 
     @cached_property

@@ -57,7 +57,7 @@ class NearestMean(Matching):
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         return class_metrics(scores, truth)
 
-    def targets(self, split: Matches) -> Tensor:
+    def shares(self, split: Matches) -> Tensor:
         return torch.nn.functional.one_hot(split.truth, split.keys.shape[2]).float()
 
     def _episodes(self) -> Iterator[tuple[Tensor, Tensor]]:

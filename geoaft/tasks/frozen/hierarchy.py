@@ -4,7 +4,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor
 
 from geoaft.data.kinds import Rows, Taxonomy
@@ -19,9 +18,7 @@ class Hierarchy(RankingTask[Taxonomy]):
     sides = ("leaves", "inner")
     metrics: ClassVar = dict.fromkeys(("average_precision", "parent_mrr"), SHARE)
 
-    target: Literal["ancestors", "parent"] = Field(
-        "ancestors", exclude_if=lambda target: target == "ancestors"
-    )
+    target: Literal["ancestors", "parent"] = "ancestors"
     """What training ranks first, and so which metric is the main one."""
 
     @property

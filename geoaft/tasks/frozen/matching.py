@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor
 
 from geoaft.data.kinds import Dataset, Rows, SplitName
@@ -63,12 +62,13 @@ class FrozenFeatures(DatasetTask[D]):
     batch_size: Size = 128
     temperature: bool = True
     """Whether every method, `base` too, learns a temperature."""
-    base_score: ScoreName | Literal["best"] | None = Field(None, exclude_if=lambda name: not name)
+    base_score: ScoreName | Literal["best"] | None = None
     """The fixed score that every method starts from. By default, q·k/√d."""
 
     @property
     def fixed_scores(self) -> tuple[ScoreName, ...]:
-        return ("cosine", "dot", "euclidean", *["key_prior"] * self.shares_keys)  # type: ignore[return-value]
+        anywhere: tuple[ScoreName, ...] = ("cosine", "dot", "euclidean")
+        return (*anywhere, "key_prior") if self.shares_keys else anywhere
 
     @property
     def shares_keys(self) -> bool:
@@ -133,7 +133,7 @@ class Matching(Problem):
     def metrics(self, scores: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Each as (fits, queries), from scores (fits, queries, keys)."""
 
-    def targets(self, split: Matches) -> Tensor:
+    def shares(self, split: Matches) -> Tensor:
         """(fits, queries, keys): each query's share for every key. Fixed scores need it."""
         raise NotImplementedError
 
@@ -160,8 +160,8 @@ class Matching(Problem):
             score = max(scores, key=lambda each: self._quality(each, validation))
         else:
             score = self.task.blank_score(name).to(self.task.device)
-            fit_to_training(score, name, train.queries[0, 0], self.targets(train)[0])
-            fit_temperature(score, validation.queries, validation.keys, self.targets(validation)[0])
+            fit_to_training(score, name, train.queries[0, 0], self.shares(train)[0])
+            fit_temperature(score, validation.queries, validation.keys, self.shares(validation)[0])
         return self._starts.setdefault(key, score)
 
     def _quality(self, score: BaseScore, split: Matches) -> float:

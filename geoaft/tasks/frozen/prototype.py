@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from pydantic import Field
 
+from geoaft.data.duplicates import firsts
 from geoaft.data.kinds import Labelled, Rows, SplitName
 from geoaft.data.splits import NAMES, Division
 from geoaft.errors import InputError
@@ -34,7 +34,10 @@ class PrototypeData(SplitData[Labelled]):
 
     def check_shots(self) -> None:
         if self.shots is not None:
-            labels, classes = self.dataset.labels[self._by_example.train], self.dataset.classes
+            rows, same = self._by_example.train, self._by_example.same
+            if self.is_redrawn and same is not None:  # its draws count copies once
+                rows = rows[np.unique(firsts(same[rows]))]
+            labels, classes = self.dataset.labels[rows], self.dataset.classes
             counts = np.bincount(labels, minlength=len(classes))
             if counts.min() <= self.shots:
                 raise InputError(
@@ -69,7 +72,7 @@ class Prototype(FrozenFeatures[Labelled]):
 
     shots: Size | None = None
     """Examples behind each mean, drawn by the seed. Each split then has its own classes."""
-    redraw_classes: bool = Field(False, exclude_if=lambda value: not value)
+    redraw_classes: bool = False
     """Whether each seed draws those classes, in place of `splits.split_seed`."""
 
     @property

@@ -78,11 +78,11 @@ class Ranking(Matching):
         return self.keys, self.task.grades(self.task.division[split])
 
     def batches(self) -> Iterator[Matches]:
-        queries, shares = self.train.queries[0, 0], self.targets(self.train.of_fit(0))[0]
+        queries, shares = self.train.queries[0, 0], self.shares(self.train.of_fit(0))[0]
         for order in batch_orders(self.streams, len(queries), self.task.batch_size):
             yield Matches(queries[order][None], self.keys, shares[order])
 
-    def targets(self, split: Matches) -> Tensor:
+    def shares(self, split: Matches) -> Tensor:
         relevant = split.truth >= self.task.lowest_target_grade
         return relevant / relevant.sum(-1, keepdim=True)
 
