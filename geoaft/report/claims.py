@@ -173,6 +173,17 @@ def _margin(row: Row, metric: Metric) -> Entry:
     return shown if shown.value is None else number(numbers.margin(row.margin, metric), shown.value)
 
 
+def notes_of_map(study: Study, rows: Sequence[Row]) -> list[str]:
+    """As the page gives them, with what an amendment found."""
+    found = []
+    for row in rows:
+        lead = numbers.score(row.exploratory_estimate, study.metric(row.regime), signed=True)
+        own = notes(row).text if study.runs(row.regime, row.comparator) else "not registered here"
+        later = later_verdict(row) and f"exploratory: {later_verdict(row)}, at {lead}"
+        found.append("; ".join(filter(None, (own, later))))
+    return found
+
+
 def notes(row: Row) -> Entry:
     """Of a row of the gates or of the map."""
     stored = in_words(text_of(row.stored_verdict))

@@ -23,7 +23,7 @@ from geoaft.protocol.lock import Revision
 from geoaft.protocol.schema import KindsRule
 from geoaft.report import numbers
 from geoaft.report.growth import Growth, growths
-from geoaft.report.regimes import is_synthetic, title
+from geoaft.report.regimes import constraint, is_synthetic, title
 from geoaft.report.roles import GEOMETRY, Role, in_order, role_of
 from geoaft.store.record import COUNTED_COSTS, DIVERGED, PROBED_COSTS, STEPS
 
@@ -189,9 +189,14 @@ class Study:
         return {gate.place: gate.pooled for gate in gates if gate.pooled}
 
     def title(self, regime: str) -> str:
-        if names := self._pools.get(regime):
-            return f"the mean of {numbers.listing(names, 4)}"
-        return title(self.plan_with(regime), regime)
+        if not (names := self._pools.get(regime)):
+            return title(self.plan_with(regime), regime)
+        plans = {name: self.plan_with(name) for name in names}
+        stems = numbers.listing((plans[n].regimes[n].setting.stem for n in names), 6)
+        level, *others = {constraint(plans[name], name) for name in names}
+        if others:
+            return f"the mean of {len(names)} settings of {stems}"
+        return f"the mean of {stems}" + f" at {level}" * bool(level)
 
     def runs(self, regime: str, method: str) -> bool:
         """Whether any revision registers this cell."""

@@ -188,7 +188,7 @@ def test_a_pooled_verdict_stays_when_its_margin_or_its_list_is_amended(project):
     project.run_in_process()
     assert project.gates()[columns].to_numpy().tolist()[0] == [place, "failed", "withdrawn"]
     assert project.gates()["verdict"].tolist() == ["failed", "exploratory"]
-    assert "on recovery in the mean of toy:teacher" in project.pages()
+    assert "on recovery in the mean of 2 settings of toy" in project.pages()
     assert not any(finding.problems for finding in audit(project.results()))
 
 

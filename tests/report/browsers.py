@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 
 HEIGHT = 800
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+_FIREFOX_OFFLINE = 'user_pref("services.settings.server", "data:,#remote-settings-dummy/v1");'
 _KEYS = {"Tab": "\ue004", "Enter": "\ue007"}
 
 
@@ -85,7 +86,9 @@ def chromium(folder):
 def firefox(folder):
     command = [program("firefox-esr", "firefox"), "--headless", "--profile", str(folder)]
     command += ["--remote-debugging-port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    (folder / "user.js").write_text(_FIREFOX_OFFLINE)
+    environment = os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}  # or it ignores that line
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
             address = next(line for line in process.stderr if "listening on" in line).split()[-1]
             with connect(f"{address}/session", proxy=None, max_size=None) as socket:

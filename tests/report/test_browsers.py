@@ -52,7 +52,7 @@ FOLLOW = f"""async () => {{ {COVERED}
   const some = links.filter((_, place) => place % Math.ceil(links.length / 6) == 0);
   for (const link of some) {{
     link.click();
-    await new Promise(requestAnimationFrame);
+    await new Promise(done => setTimeout(() => requestAnimationFrame(done), 30));
     const row = document.querySelector(":target"), name = link.parentElement.dataset.label ?? link.textContent;
     const label = row?.cells[0], whole = label?.querySelector("[title]")?.title ?? label?.textContent;
     if (!row || covered(label) || ![whole, "Wins?"].includes(name)) lost.push(name);

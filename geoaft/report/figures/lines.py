@@ -127,7 +127,7 @@ def _draw(study: Study, plots: list[Plot], across: int = 0, **look: object) -> I
         shown = [plot for plot in plots if plot.lines.keys() & methods]
         legend = {name: every[name] for name in methods if any(name in p.lines for p in shown)}
         width = WIDTH if len(shown) > 1 else COLUMN
-        columns = min(len(shown), across or (2 if len(shown) in (2, 4) else 3))
+        columns = min(len(shown), across or _across(len(shown)))
         top = legend_height(legend, width)
         for part in numbers.chunks(shown, max(1, columns * int((HEIGHT - top) // _PITCH))):
             canvas = Canvas(top + _PITCH * ceil(len(part) / columns), width)
@@ -137,6 +137,11 @@ def _draw(study: Study, plots: list[Plot], across: int = 0, **look: object) -> I
                 corner = (width / columns * column, top + _PITCH * row)
                 _plot(canvas, plot, legend, *corner, width / columns)
             yield canvas
+
+
+def _across(panels: int) -> int:
+    """So that the last row is full, where that is easy."""
+    return 2 if panels == 4 else 4 if panels % 4 == 0 and panels % 3 else 3
 
 
 def _plot(

@@ -43,7 +43,7 @@ class Axis:
             if len(places) > 1:
                 break
         ticks = places[:: ceil(len(places) / 4) or 1]
-        labels = (numbers.size(t).replace(".0", "") if t >= 1000 else f"{t:.2g}" for t in ticks)
+        labels = (numbers.size(t).replace(".0", "") if t >= 1000 else f"{t:g}" for t in ticks)
         return cls(low, high, dict(zip(ticks, labels, strict=True)), is_log=True)
 
     @classmethod
