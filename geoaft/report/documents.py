@@ -15,6 +15,7 @@ from geoaft.report.findings import findings
 from geoaft.report.sources import Sources, gather_published
 from geoaft.report.summaries import Study
 from geoaft.report.table import Table, in_markdown
+from geoaft.report.tuning import sensitivity
 
 PAGES = (Path("README.md"), Path("docs/results.md"))
 MAP = Path("docs/figures/regime-map.svg")
@@ -30,11 +31,9 @@ def documents(project: Path) -> dict[Path, bytes]:
     placed = {match[2] for text in texts.values() for match in _BLOCK.finditer(text)}
     blocks = {f"study {study.name}": _study(study, sources) for study in sources.studies}
     others = [study for study in sources.studies if f"study {study.name}" not in placed]
+    answer, *_ = findings(sources.current)
     blocks |= {
-        "findings": "\n".join(
-            f"- **{in_markdown(each.lead)}** {in_markdown(each.rest)}".strip()
-            for each in findings(sources.current)
-        ),
+        "findings": f"**{in_markdown(answer.lead)}** {in_markdown(answer.rest)}".strip(),
         "criteria": _criteria(sources),
         "kinds": _kinds_shown(sources),
         "other studies": "\n\n".join(
@@ -85,6 +84,8 @@ def _study(study: Study, sources: Sources) -> str:
         lines = (f"- {in_markdown(deciding.sentence(study, gate))}" for gate in failed)
         about = "the trained models" if study.has_one_seed else "a typical run"
         parts += [f"These claims about {about} failed:", "\n".join(lines)]
+    if study.plan.protocol.search.selection == "per_seed" and (rates := sensitivity(study)):
+        parts += ["Validation score lost at a wrong learning rate:", rates.markdown()]
     if study.kinds:
         parts.append(_kinds(study).markdown())
     if sources.programme and sources.programme.reported.study == study.name:

@@ -91,10 +91,7 @@ class Table:
 
     def markdown(self) -> str:
         head = list(map(in_markdown, self.columns))
-        body = [
-            [f"**{in_markdown(e.text)}**" if e.is_best else in_markdown(e.text) for e in row]
-            for row in self.rows
-        ]
+        body = [list(map(_for_markdown, row)) for row in self.rows]
         rule = ["---:" if numeric else "---" for numeric in self.numeric()]
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
@@ -102,6 +99,11 @@ class Table:
 def in_markdown(text: str) -> str:
     """An underscore inside a word means nothing to Markdown, so names keep theirs."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def _for_markdown(entry: Entry) -> str:
+    text = f"**{in_markdown(entry.text)}**" if entry.is_best else in_markdown(entry.text)
+    return f"{text} ({in_markdown(entry.note)})" if entry.note else text
 
 
 def _for_spreadsheet(entry: Entry) -> str:
