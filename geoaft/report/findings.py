@@ -51,15 +51,19 @@ def _of_map(judged: Judged) -> Iterator[Statement]:
     counts = Counter(tile.verdict for _, tile in real)
     if len(real) == 1:
         (setting, tile), *_ = real
-        outcome = {PAYS: "beat", DOES_NOT_PAY: "did not beat", OPEN: "was not shown to beat"}
-        by = " by the margin" * (tile.verdict != PAYS and ahead(tile.row) == tile.row.method)
-        lead = f"{subject} {outcome[tile.verdict]} the best alternative{by} in {setting.title}."
+        outcome = {DOES_NOT_PAY: "did not beat", OPEN: "was not shown to beat"}
+        by = " by the margin" * (ahead(tile.row) == tile.row.method)
+        # A method that is no comparator may be better still, so a win claims only those.
+        lead = f"{subject} beat every comparator in {setting.title}."
+        if tile.verdict != PAYS:
+            verb = outcome[tile.verdict]
+            lead = f"{subject} {verb} the best alternative{by} in {setting.title}."
         yield Statement(lead, f"{_lead(setting, tile)} {_gains(real)}".strip())
     else:
         settings = numbers.count(len(real), noun)
         lead = f"In none of {settings} did {subject} beat the best alternative."
         if counts[PAYS]:
-            lead = f"{subject} beat the best alternative in {counts[PAYS]} of {settings}."
+            lead = f"{subject} beat every comparator in {counts[PAYS]} of {settings}."
         details = [_gains(real), _rivals(real)] * (len(places) == 1)
         yield Statement(lead, " ".join(filter(None, _where(real) + _otherwise(counts) + details)))
     for place in (place for place in regimes.PLACES if place in places and len(places) > 1):
@@ -82,7 +86,7 @@ def _where(group: Judged) -> list[str]:
     is_alone = len({setting.study.name for setting, _ in group}) == 1
     names = [each.title if is_alone else f"{each.study.name} / {each.title}" for each in wins]
     more = [f"{len(names) - _NAMED} more"] * (len(names) > _NAMED)
-    return [f"It beats every registered comparator in {'; '.join(names[:_NAMED] + more)}."]
+    return [f"It wins in {'; '.join(names[:_NAMED] + more)}."]
 
 
 def _otherwise(counts: Counter[str]) -> list[str]:
@@ -98,7 +102,7 @@ def _rivals(group: Judged) -> str:
     behind = sum(ahead(tile.row) == tile.row.comparator for tile in tiles)
     rival = name if times == len(tiles) else f"most often {name}"
     return (
-        f"{_against_lora(group)} The best alternative, {rival}, is clearly ahead of it in "
+        f"{_against_lora(group)} Its strongest comparator, {rival}, is clearly ahead of it in "
         f"{_share(behind, len(group))}."
     ).strip()
 
@@ -137,7 +141,7 @@ def _lead(setting: Setting, tile: Tile) -> str:
     interval = f" ({setting.study.map_confidence} interval {low} to {high})"
     interval *= not pd.isna(row.lower)
     return (
-        f"Its lead over that method, {row.comparator}, is {tile.lead} {units}{interval}, "
+        f"Its lead over the strongest, {row.comparator}, is {tile.lead} {units}{interval}, "
         f"and a win takes more than {numbers.margin(row.margin, metric)}."
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from geoaft.data.sets.catalogue import CATALOGUE
+from geoaft.gates.audit import Finding
 from geoaft.gates.statistics import failure_bound
 from geoaft.protocol.cell import Setting
 from geoaft.protocol.plan import Plan
@@ -21,6 +22,13 @@ CHECKED = {
     "verdicts": "Every verdict follows from the scores",
 }
 """Each check of the audit, as what it confirms."""
+
+
+def checks(study: Study) -> list[Finding]:
+    """Imported results have no search, so a check of it would vouch for nothing."""
+    is_imported = all(r.setting.runner == "imported" for r in study.plan.regimes.values())
+    empty = ("test split sealed", "selections", "trials and budgets") if is_imported else ()
+    return [each for each in study.checks if each.problems or each.check not in empty]
 
 
 def limits(study: Study) -> Iterator[str]:

@@ -43,7 +43,7 @@ def test_a_new_study_is_added_and_the_prose_and_local_runs_are_left_alone(tmp_pa
     shutil.copytree(tmp_path / layout.PUBLISHED / "new", tmp_path / "results/local")
     readme, results, picture = (content.decode() for content in documents(tmp_path).values())
     assert re.fullmatch(
-        r"Before\n.*beat the best alternative in a.*<!-- end -->\nAfter\n", readme, re.S
+        r"Before\n.*beat every comparator in a.*<!-- end -->\nAfter\n", readme, re.S
     )
     assert r"| a\|b | **75.00** | 50.00 | 50.00 |" in results
     assert "yes: +25.0*" in meaning(picture.encode())[0]

@@ -58,7 +58,7 @@ def study(tmp_path):
 
 def test_text_table_and_figure_follow_one_stored_value(study, tmp_path):
     write_report(tmp_path)
-    assert "GeoAFT beat the best alternative in texts." in words(tmp_path)
+    assert "GeoAFT beat every comparator in texts." in words(tmp_path)
     assert "+10.0 points of accuracy" in words(tmp_path)
     assert {"+10.00", "passed"} <= labels(tmp_path, "mine/gates")
     assert "▲ +10.0*" in labels(tmp_path, "mine/map")

@@ -37,12 +37,12 @@ def test_a_row_gives_its_verdict_with_the_strongest_comparator_and_findings_coun
         "absent": ("open: +30.0*", ""),
     }
     (answer,) = findings([study])
-    assert answer.lead == "GeoAFT beat the best alternative in 1 of 6 settings."
+    assert answer.lead == "GeoAFT beat every comparator in 1 of 6 settings."
     assert answer.rest == (
-        "It beats every registered comparator in wins. "
+        "It wins in wins. "
         "The data rule out a win by the margin in 3 and leave 2 open. "
         "It clearly improves on the unadapted model in all 6. It beats LoRA in 1 of 5. "
-        "The best alternative, most often lora, is clearly ahead of it in 2 of 6."
+        "Its strongest comparator, most often lora, is clearly ahead of it in 2 of 6."
     )
 
 

@@ -50,6 +50,7 @@ def test_results_that_exist_are_hashed_and_the_analysis_is_said_to_follow_them(p
     for text in (caveats(), project.pages()):
         assert AFTER in text
         assert "rest on the code that made them" in text
+    assert "No search saw a test score" not in project.pages()
     shown = (path for path in project.root.glob("reports/**/*.*") if path.suffix != ".pdf")
     assert [path for path in shown if b"geometr" in path.read_bytes().lower()] == []
     assert not failures(replay=10)

@@ -15,7 +15,7 @@ from geoaft.report.summaries import Study
 from geoaft.report.tuning import by_rate
 
 _PITCH, _LEFT, _ABOVE, _BELOW = 122, 35, 25, 26
-_MARKERS = "os^Dv<>ph*XP"
+_MARKERS = "os^Dv<>P*Xpdh"
 _DASHES = ("-", "--", ":", "-.")
 Points = Mapping[float, float]
 
@@ -113,7 +113,7 @@ def styles(study: Study) -> dict[str, Style]:
         found[method] = {
             "color": role.colour,
             "marker": _MARKERS[shape],
-            "mfc": "white" if turn % 2 else role.colour,
+            "mfc": role.colour if turn % 2 else "none",  # so that one mark does not hide another
             "linestyle": _DASHES[alike % len(_DASHES)],
             "zorder": 3 if role is GEOMETRY else 2,
         } | {"ms": 3.2, "mew": 0.7, "linewidth": 0.8}

@@ -26,7 +26,7 @@ def of_study(found: RegimeMap) -> Iterator[Canvas]:
                 _heading(canvas, name, left + step * (number + 0.5), step - 2)
             for row, line in enumerate(lines):
                 y = 34 + _ROW * row
-                canvas.text(2, y + _ROW / 2, line.title, left - 8)
+                canvas.text(2, y + _ROW / 2, line.title, left - 6)
                 tiles = [line.overall] * found.study.is_mapped + [*map(line.tiles.get, columns)]
                 for number, tile in enumerate(tiles):
                     if tile and tile.registered:
@@ -43,8 +43,10 @@ def overview(shown: dict[str, list[Setting]]) -> Iterator[Canvas]:
     entries: list[str | Setting] = []
     for name, group in shown.items():
         entries += [name, *group]
-    pages = -(-len(entries) // ((HEIGHT - 53) // _ROW))
+    pages = -(-len(entries) // ((HEIGHT - 53) // _ROW - 1))
     for part in numbers.chunks(entries, -(-len(entries) // pages)):
+        if isinstance(part[0], Setting):
+            part.insert(0, part[0].study.name)
         canvas = Canvas(53 + _ROW * len(part))
         for x, title in ((172, "Gain"), (226, "Wins?")):
             canvas.text(x, 14, title, ha="center")
