@@ -206,13 +206,13 @@ class Plan(Options):
         options = self.methods[method].trials[trial]
         return {key: options[key] for key in sorted(self.protocol.methods[method].grid)}
 
-    def edges(self, method: str, trial: int) -> list[str]:
-        """The numeric options for which a trial takes its grid's lowest or highest value."""
-        chosen = self.choice(method, trial)
+    def edges(self, method: str, *tied: int) -> list[str]:
+        """The numeric options for which every one of these trials is at an end of the grid."""
+        choices = [self.choice(method, trial) for trial in tied]
         return [
             key
             for key, values in sorted(self.protocol.methods[method].grid.items())
             if len(values) > 1
             and len(numbers := [v for v in values if type(v) in (int, float)]) == len(values)
-            and chosen[key] in (min(numbers), max(numbers))  # type: ignore[type-var]
+            and all(each[key] in (min(numbers), max(numbers)) for each in choices)  # type: ignore[type-var]
         ]

@@ -36,7 +36,6 @@ class Standing:
     meaning: str
     status: str
     evidence: str
-    studies: tuple[str, ...]
 
 
 def criterion_of(study: Study, gate: Sequence[Row]) -> str | None:
@@ -73,26 +72,22 @@ def status(verdicts: Sequence[str]) -> str:
 
 
 def criteria(studies: Sequence[Study]) -> list[Standing]:
-    found: dict[str | None, list[tuple[str, Row]]] = {title: [] for title in (*CRITERIA, None)}
+    found: dict[str | None, list[Row]] = {title: [] for title in (*CRITERIA, None)}
     for study in studies:
         for gate in study.gates:
-            found[criterion_of(study, gate)].append((study.name, gate[0]))
+            found[criterion_of(study, gate)].append(gate[0])
     standings = []
     for title, meaning in CRITERIA.items():
-        verdicts = [gate.verdict for _, gate in found[title]]
-        evidence = (
-            tally([gate for _, gate in found[title]]) if verdicts else "no claim has been tested"
-        )
-        names = tuple(dict.fromkeys(name for name, _ in found[title]))
-        standings.append(Standing(title, meaning, status(verdicts), evidence, names))
+        verdicts = [gate.verdict for gate in found[title]]
+        evidence = tally(found[title]) if verdicts else "no claim has been tested"
+        standings.append(Standing(title, meaning, status(verdicts), evidence))
     return standings
 
 
 def kinds(studies: Sequence[Study]) -> list[Standing]:
-    rows = [(study.name, row) for study in studies for row in study.kinds]
-    tested = [row for _, row in rows if row.kind not in ("not run", EXPLORATORY)]
-    names = tuple(dict.fromkeys(name for name, _ in rows))
-    return [Standing(*KINDS[kind], *_shown(kind, tested), names) for kind in KINDS]
+    rows = (row for study in studies for row in study.kinds)
+    tested = [row for row in rows if row.kind not in ("not run", EXPLORATORY)]
+    return [Standing(*KINDS[kind], *_shown(kind, tested)) for kind in KINDS]
 
 
 def _shown(kind: str, tested: Sequence[Kind]) -> tuple[str, str]:

@@ -49,8 +49,9 @@ def _columns(names: list[str]) -> list[list[str]]:
 
 def _table(study: Study, title: str, names: list[str], table_name: str) -> Table:
     rows = _rows(study, names)
-    means = {label: _pooled(study, own) for label, own in rows.items() if len(own) == len(names)}
     sign, has_mean = study.metric(names[0]).sign, _can_average(study, names)
+    everywhere = {label: own for label, own in rows.items() if len(own) == len(names)}
+    means = {label: _pooled(study, own) for label, own in everywhere.items()} if has_mean else {}
     columns = [
         f"Method ({title})" if title else "Method",
         "Parameters",
@@ -59,7 +60,7 @@ def _table(study: Study, title: str, names: list[str], table_name: str) -> Table
     table = Table(table_name, columns + ["Mean"] * has_mean)
 
     def standing(label: str) -> tuple[bool, float]:
-        if has_mean and (mean := means.get(label)) and mean.value is not None:
+        if (mean := means.get(label)) and mean.value is not None:
             return False, -sign * round(mean.value, 9)
         ranks = [[*study.ranked[r], m].index(m) for r, m in rows[label].items()]
         return True, sum(ranks) / len(ranks)

@@ -1,6 +1,6 @@
 """A study's regime map: a row for each setting, and a tile for each comparator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -178,14 +178,10 @@ class RegimeMap:
         return f"The lead of {methods} over each comparator; margin {numbers.listing(margins)}"
 
     def legend(self) -> dict[str, str]:
-        return legend(tile for line in self.lines for tile in line.tiles.values())
-
-
-def legend(tiles: Iterable[Tile]) -> dict[str, str]:
-    """The mark and the fill of each verdict among these."""
-    shown = {tile.verdict for tile in tiles}
-    return {
-        f"{mark} {in_words(verdict)}": FILLS.get(verdict, NO_FILL)
-        for verdict, mark in MARKS.items()
-        if mark and verdict in shown
-    }
+        """The mark and the fill of each verdict that the map shows."""
+        shown = {tile.verdict for line in self.lines for tile in line.tiles.values()}
+        return {
+            f"{mark} {in_words(verdict)}": FILLS.get(verdict, NO_FILL)
+            for verdict, mark in MARKS.items()
+            if mark and verdict in shown
+        }

@@ -255,10 +255,10 @@ class Study:
     def reliances(self) -> list[str]:
         return list(trust.reliances(self.results))
 
-    def by_units(self, regimes: Sequence[str] = ()) -> dict[str, list[str]]:
+    def by_units(self) -> dict[str, list[str]]:
         """Regimes that can share an axis."""
         groups: dict[str, list[str]] = {}
-        for regime in regimes or self.plan.regimes:
+        for regime in self.plan.regimes:
             groups.setdefault(self.units(regime), []).append(regime)
         return groups
 
@@ -404,4 +404,4 @@ def _edges(
     """A tie goes to the first trial, which is no sign that the grid is short."""
     totals = {t: own[seed] if seed in own else fsum(own.values()) for t, own in searched.items()}
     tied = [t for t, total in totals.items() if trial in totals and isclose(total, totals[trial])]
-    return [k for k in plan.edges(method, trial) if all(k in plan.edges(method, t) for t in tied)]
+    return plan.edges(method, trial, *tied)

@@ -84,8 +84,7 @@ def _start_worker() -> None:
 
 def edges(plan: Plan, method: str, cell: Piloted) -> list[str]:
     """The options whose best value is at the grid's edge, and ties with no inner one."""
-    keys = plan.edges(method, cell.trial)
-    return [key for key in keys if all(key in plan.edges(method, trial) for trial in cell.tied)]
+    return plan.edges(method, cell.trial, *cell.tied)
 
 
 def proposed_grids(
