@@ -6,6 +6,7 @@ from itertools import product
 
 from geoaft.gates.comparison import Comparison, compare, contrast
 from geoaft.protocol.plan import Plan, regime_name
+from geoaft.protocol.variants import combinations
 from geoaft.store.metrics import Store
 
 
@@ -54,7 +55,6 @@ def _ends(plan: Plan) -> Iterator[tuple[str, str, str, str]]:
     for stem, entry in plan.protocol.regimes.items():
         for axis, values in entry.sweep.items():
             others = {key: held for key, held in entry.sweep.items() if key != axis}
-            for held in product(*others.values()) if len(values) > 1 else ():
-                choice = dict(zip(others, held, strict=True))
-                last, first = (regime_name(stem, choice | {axis: values[n]}) for n in (-1, 0))
-                yield stem, axis, last, first
+            for held in [entry.centre] if entry.centre else combinations(others):
+                ends = (regime_name(stem, held | {axis: values[n]}, entry.centre) for n in (-1, 0))
+                yield from [(stem, axis, next(ends), next(ends))] * (len(values) > 1)

@@ -23,6 +23,8 @@ _FOR_OTHER_KERNELS = {"sliding_window", "position_ids", "deterministic", "output
 """Only flash attention reads these. For `sdpa` and `eager`, windows and packing are in the mask."""
 PLAIN_ATTENTION = "_plain_attention"
 """An attention module's attribute that may hold a faster stand-in for `sdpa`."""
+NARROW = "_narrow"
+"""One that may hold a `narrowing.Narrow`."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,17 @@ class _Current(threading.local):
 
 
 current = _Current()
+
+
+def narrowed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An attention function that first cuts the queries and keys, where a study asks for it."""
+
+    def call(module: nn.Module, query: Tensor, key: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if (narrow := getattr(module, NARROW, None)) is not None:
+            query, key = narrow(query, key)
+        return function(module, query, key, *args, **kwargs)
+
+    return call
 
 
 def attend(

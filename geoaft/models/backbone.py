@@ -1,6 +1,6 @@
 """A study's pretrained model: whole, or cut into lower layers that run once and upper ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
@@ -17,6 +17,7 @@ from geoaft.kernels.frozen_product import FrozenLinear, FrozenProduct
 from geoaft.models.checkpoint import Checkpoint
 from geoaft.models.cutting import sharing_weights, top_layers, watch_entry
 from geoaft.models.memory import refuse_unless_it_fits
+from geoaft.models.narrowing import Narrow, install, install_unadapted
 from geoaft.models.probing import can_pack, image_options, output_layer
 from geoaft.models.quantising import Precision, round_weights, store
 
@@ -31,8 +32,10 @@ class Backbone:
         device: str,
         with_vocabulary: bool,
         workers: int = 1,
+        narrows: Callable[[], Sequence[Narrow]] | None = None,
     ) -> None:
-        self.workers = workers
+        """`narrows` gives the cut of each attention module's queries and keys."""
+        self.workers, self._narrows = workers, narrows
         self.whole_bytes = 0
         """Of the frozen weights in the last `whole` copy."""
         self._cut_copies: dict[int, Any] = {}
@@ -116,7 +119,7 @@ class Backbone:
         else:
             model = self._pretrained()
             self.whole_bytes = round_weights(model, self.precision)
-            model.to(self.device)
+            self._narrowed(model.to(self.device))
         return model.eval().requires_grad_(False)
 
     def _pretrained(self) -> Any:
@@ -146,11 +149,18 @@ class Backbone:
             return top_layers(self.blank, layers, packs=False)
         if layers not in self._packs:
             self._packs[layers] = can_pack(self._loaded[0], layers)
-        return top_layers(self._loaded[0], layers, self._packs[layers])
+        return self._narrowed(top_layers(self._loaded[0], layers, self._packs[layers]))
+
+    def _narrowed(self, model: Any) -> Any:
+        if self._narrows:
+            install(model, self._narrows())
+        return model
 
     def _cut(self, layers: int) -> Any:
         if layers not in self._cut_copies:
             model = sharing_weights(self._loaded[0])
+            if self._narrows:
+                install_unadapted(model, self._narrows())
             if layers:
                 watch_entry(model, layers, _stop)
             self._cut_copies = {layers: model}

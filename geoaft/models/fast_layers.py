@@ -20,7 +20,7 @@ from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import suits_cpu_kernels
 from geoaft.kernels.frozen_product import FrozenLinear
 from geoaft.kernels.fused import fused_attention
-from geoaft.models.attending import PLAIN_ATTENTION, implies_causality, plain_attention
+from geoaft.models.attending import PLAIN_ATTENTION, implies_causality, narrowed, plain_attention
 from geoaft.models.routing import send_to
 from geoaft.models.sites import Site
 
@@ -118,4 +118,4 @@ def _attend(
     return plain_attention(module, q, k, v, mask, **kwargs)
 
 
-AttentionInterface.register(_NAME, _attend)
+AttentionInterface.register(_NAME, narrowed(_attend))

@@ -16,13 +16,13 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from geoaft.errors import InputError
 from geoaft.models.adapter import adapters
-from geoaft.models.attending import attend, current
+from geoaft.models.attending import attend, current, narrowed
 from geoaft.models.interface import named_arguments
 from geoaft.models.sites import Site
 from geoaft.models.unwrapping import ADAPTER
 
 _NAME = "geoaft"
-AttentionInterface.register(_NAME, attend)
+AttentionInterface.register(_NAME, narrowed(attend))
 
 
 def route(model: PreTrainedModel, sites: list[Site]) -> None:

@@ -10,15 +10,26 @@ from geoaft.options import Options
 from geoaft.protocol.cell import Cell, Grid, Setting
 from geoaft.protocol.schema import BASE, Gate, Protocol, Resources, provide, unused
 
+CENTRE = "centre"
 GateKey = tuple[str, str]
 """A gate's name and its regime. A gate on a swept regime stands once for each value.
 
 A gate on a list of regimes stands once, in a "regime" such as `[a, b]`."""
 
 
-def regime_name(stem: str, choice: Mapping[str, Any]) -> str:
-    """Such as `digits:latent_dim=4`, for one combination of a sweep."""
-    return ":".join([stem, *(f"{key}={choice[key]}" for key in sorted(choice))])
+def regime_name(
+    stem: str, choice: Mapping[str, Any], centre: Mapping[str, Any] | None = None
+) -> str:
+    """Such as `digits:latent_dim=4`, for one combination of a sweep.
+
+    Around a centre, the name holds only what differs from it.
+    """
+    parts = [f"{key}={value}" for key, value in sorted(off_centre(choice, centre).items())]
+    return ":".join([stem, *(parts or [CENTRE] * bool(centre))])
+
+
+def off_centre(choice: Mapping[str, Any], centre: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: value for key, value in choice.items() if not centre or value != centre[key]}
 
 
 class Regime(Options):

@@ -56,7 +56,10 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
     base_rates = _base_rates(written)
     entries = ({BASE: MethodEntry(kind=BASE)} if base_rates else {}) | written.methods
     running = {stem: _running(stem, regime, entries) for stem, regime in written.regimes.items()}
-    cells = sum(len(running[stem]) * variants.size(r.sweep) for stem, r in written.regimes.items())
+    cells = sum(
+        len(running[stem]) * variants.size(r.sweep, r.one_at_a_time)
+        for stem, r in written.regimes.items()
+    )
     if cells > MAX_CELLS:
         raise InputError(
             f"the plan has {cells:,} cells, and the limit is {MAX_CELLS:,}; split the study",
@@ -87,7 +90,7 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
         with under("regimes", stem):
             tasks = tasks_of[stem]
             for task, choice in zip(tasks.items, tasks.choices, strict=True):
-                name = regime_name(stem, choice)
+                name = regime_name(stem, choice, tasks.choices[0] if regime.one_at_a_time else None)
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
                 if isinstance(task, External | Imported):
@@ -99,6 +102,7 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
             "sweep": tasks.axes(),
+            "one_at_a_time": regime.one_at_a_time,
             # A hash does not see which of a user's metrics comes first, so that one is named.
             "metric": regimes[name].main_metric if regimes[name].setting.runner else regime.metric,
             "margin": regime.margin,
@@ -168,7 +172,7 @@ def _trials(entry: MethodEntry, trials: int, base_rates: tuple[float, ...]) -> V
 def _tasks(entry: RegimeEntry) -> Variants[Any]:
     with under("task"):
         kind = registry.load_for_study("task", entry.task)
-    return Variants.of(kind, entry.model_extra or {}, entry.sweep, "sweep")
+    return Variants.of(kind, entry.model_extra or {}, entry.sweep, "sweep", entry.one_at_a_time)
 
 
 def _grid(kind: str, trials: list[Method]) -> Grid:

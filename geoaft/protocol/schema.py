@@ -149,12 +149,20 @@ class RegimeEntry(Options, extra="allow"):
     task: str
     sweep: dict[str, Axis] = Field(default_factory=dict)
     """One regime for each combination of these options."""
+    one_at_a_time: bool = Field(default=False, exclude_if=unused)
+    """Sweep each option alone, from a centre that has the first value of every list."""
     metric: str | None = Field(default=None, exclude_if=unused)
     """The main metric, in place of the task's."""
     margin: MapMargin | None = None
     """The regime map's margin here, in place of the study's."""
     methods: Names | None = None
     """The methods that run here, beside `base`. By default, all."""
+
+    @property
+    def centre(self) -> dict[str, Any] | None:
+        return (
+            {key: values[0] for key, values in self.sweep.items()} if self.one_at_a_time else None
+        )
 
 
 class MethodEntry(Options, extra="allow"):

@@ -17,8 +17,19 @@ Axes = Mapping[str, Sequence[Any]]
 T = TypeVar("T", bound=Options)
 
 
-def size(axes: Axes) -> int:
+def size(axes: Axes, one_at_a_time: bool = False) -> int:
+    if one_at_a_time:
+        return 1 + sum(len(values) - 1 for values in axes.values())
     return prod(map(len, axes.values()))
+
+
+def combinations(axes: Axes, one_at_a_time: bool = False) -> list[dict[str, Any]]:
+    """All of them, or else the first values together and then each other value in turn."""
+    keys = sorted(axes)
+    if not one_at_a_time:
+        return [dict(zip(keys, each, strict=True)) for each in product(*map(axes.get, keys))]  # type: ignore[arg-type]
+    centre = {key: axes[key][0] for key in keys}
+    return [centre, *(centre | {key: value} for key in keys for value in axes[key][1:])]
 
 
 def unequal_trials(count: int, trials: int) -> InputError:
@@ -38,13 +49,20 @@ class Variants(Generic[T]):
     """What each item takes from the axes, as validated."""
 
     @classmethod
-    def of(cls, kind: type[T], fixed: Mapping[str, Any], axes: Axes, block: str) -> "Variants[T]":
+    def of(
+        cls,
+        kind: type[T],
+        fixed: Mapping[str, Any],
+        axes: Axes,
+        block: str,
+        one_at_a_time: bool = False,
+    ) -> "Variants[T]":
         """`block` is the key that holds the axes, for error messages."""
         keys = sorted(axes)
         items = []
-        for values in product(*(axes[key] for key in keys)):
+        for combination in combinations(axes, one_at_a_time):
             options = deepcopy(dict(fixed))
-            for key, value in zip(keys, values, strict=True):
+            for key, value in combination.items():
                 *path, last = key.split(".")
                 holder = _block(options, path, block, key)
                 if last in holder:

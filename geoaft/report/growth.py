@@ -9,7 +9,7 @@ from geoaft.report import regimes
 from geoaft.store.metrics import Store
 
 GROWS, SHRINKS, UNCLEAR = "grows", "shrinks", "unclear"
-_SIZES = ("latent_dim", "max_tokens", "image_size", "budget", "splits.max_train")
+_SIZES = ("latent_dim", "qk_dim", "max_tokens", "image_size", "budget", "splits.max_train")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def growths(plan: Plan, store: Store) -> list[Growth]:
     for each in axis_contrasts(plan, store):
         contrast = _oriented(plan, each)
         loose, tight = (regimes.swept(plan, name) for name in (contrast.reference, contrast.regime))
-        held = [f"{key} {value}" for key, value in tight.items() if key != contrast.axis]
+        held = regimes.held(plan, contrast.regime, contrast.axis)
         ends = " → ".join(
             regimes.level(contrast.axis, end[contrast.axis]) for end in (loose, tight)
         )

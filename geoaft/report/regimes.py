@@ -6,7 +6,7 @@ from operator import getitem
 from pathlib import PurePath
 from typing import Any
 
-from geoaft.protocol.plan import Plan, Regime
+from geoaft.protocol.plan import CENTRE, Plan, Regime, off_centre
 from geoaft.report import numbers
 
 INSIDE, FROZEN = "Inside a pretrained model's attention", "On frozen embeddings"
@@ -58,15 +58,26 @@ def swept(plan: Plan, name: str) -> dict[str, Any]:
     return {key: reduce(getitem, key.split("."), setting.options) for key in keys}
 
 
+def held(plan: Plan, name: str, axis: str) -> list[str]:
+    """The other axes' values, where they tell one line along this axis from another."""
+    others = off_centre(swept(plan, name), _centre(plan, name))
+    return [f"{key} {value}" for key, value in others.items() if key != axis]
+
+
+def _centre(plan: Plan, name: str) -> dict[str, Any] | None:
+    return plan.protocol.regimes[plan.regimes[name].setting.stem].centre
+
+
 def level(key: str, value: Any) -> str:
     """One value of an axis, in few characters."""
     return "none" if value is None else _last_part(value) if key == "model" else str(value)
 
 
 def constraint(plan: Plan, name: str) -> str:
-    values = swept(plan, name).items()
+    values = off_centre(swept(plan, name), centre := _centre(plan, name)).items()
     bare = ("model", "precision")  # their values say what they are
     parts = [level(k, v) if k in bare and v else f"{k} {level(k, v)}" for k, v in values]
+    parts = parts or [CENTRE] * bool(centre)
     return ", ".join(parts + ["emulated"] * is_emulated(plan.regimes[name]))
 
 
@@ -89,9 +100,9 @@ class Sweep:
 def sweeps(plan: Plan) -> list[Sweep]:
     lines: dict[tuple[str, str], dict[str, str]] = {}
     for name, regime in plan.regimes.items():
-        for axis, value in (values := swept(plan, name)).items():
-            held = [f"{key} {other}" for key, other in values.items() if key != axis]
-            line = lines.setdefault((", ".join([regime.setting.stem, *held]), axis), {})
+        for axis, value in swept(plan, name).items():
+            others = ", ".join([regime.setting.stem, *held(plan, name, axis)])
+            line = lines.setdefault((others, axis), {})
             line[name] = level(axis, value)
     return [
         Sweep(name, axis, tuple(line), tuple(line.values()))

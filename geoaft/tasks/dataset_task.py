@@ -40,7 +40,7 @@ class DatasetTask(Task, Generic[D]):
     def encoder(self) -> Encoder:
         """Where its layers are not adapted, the features are rounded, and not the model."""
         precision = self.precision if "a model's layers" in self.offers else "fp32"
-        options = self.model_dump(include={"model", "max_tokens", "image_size", "cache"})
+        options = self.model_dump(include={"model", "max_tokens", "image_size", "cache", "qk_dim"})
         return Encoder(self.split_data, precision, self.predicts_tokens, **options)
 
     @property

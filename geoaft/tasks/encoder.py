@@ -1,7 +1,7 @@
 """A pretrained model as it reads one data set. What it computes is cached on disk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +16,13 @@ from geoaft.errors import InputError, under
 from geoaft.models.checkpoint import Checkpoint, locate
 from geoaft.models.quantising import Precision
 from geoaft.tasks.caching import Tensors, cached
-from geoaft.tasks.frozen_forward import ImageInputs, TokenInputs, lower_states, refuse_too_many
+from geoaft.tasks.frozen_forward import (
+    ImageInputs,
+    TokenInputs,
+    lower_states,
+    principal_directions,
+    refuse_too_many,
+)
 from geoaft.tasks.split_data import SplitData, digest
 
 if TYPE_CHECKING:
@@ -24,6 +30,7 @@ if TYPE_CHECKING:
 
 Pixels = Annotated[int, Field(ge=4, le=1024)]
 _MOST_EXTRA_TOKENS = 32  # of an image, such as class and register tokens
+_MOST_PRINCIPAL_EXAMPLES = 512
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Encoder:
     max_tokens: int
     image_size: int = 0
     cache: bool = True
+    qk_dim: int | None = None
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -47,8 +55,37 @@ class Encoder:
 
     @property
     def backbone(self) -> "Backbone":
-        options = (self.precision, self.data.context.device, self.predicts_tokens)
-        return _backbone(self.checkpoint, *options, self.data.context.workers)
+        if self.qk_dim:
+            return self._narrow_backbone
+        return _backbone(*self._loading, self.data.context.workers)
+
+    @property
+    def _loading(self) -> tuple[Any, ...]:
+        return self.checkpoint, self.precision, self.data.context.device, self.predicts_tokens
+
+    @cached_property
+    def _narrow_backbone(self) -> "Backbone":
+        """It depends on the training data, so no other encoder shares it."""
+        from geoaft.models.narrowing import narrow_by
+
+        def narrows() -> Any:
+            train = self.data.division.train
+            rows = train[:: 1 + len(train) // _MOST_PRINCIPAL_EXAMPLES]
+            inputs = partial(replace(self, qk_dim=None).inputs, "inputs", rows)
+            found = self.disk_cached(
+                ["directions", self.image_size],
+                rows,
+                lambda: principal_directions(self._loading, inputs(), self.qk_dim or 0),
+            )
+            return narrow_by(found, self.data.context.device)
+
+        return _backbone.__wrapped__(*self._loading, self.data.context.workers, narrows)
+
+    def check_qk_dim(self) -> None:
+        from geoaft.models.sites import find_sites
+
+        if self.qk_dim and self.qk_dim > (most := find_sites(self.backbone.blank)[0].head_dim):
+            raise InputError(f"this model's heads have only {most} dimensions", "qk_dim")
 
     @property
     def reads_images(self) -> bool:
@@ -102,6 +139,8 @@ class Encoder:
     def disk_cached(self, what: list[Any], rows: Rows, compute: Callable[[], Tensors]) -> Tensors:
         """Cache `compute()` on disk, keyed by the data, the rows, the checkpoint and `what`."""
         model = [self.checkpoint.identity, self.precision, self.max_tokens]
+        if self.qk_dim:
+            model += [self.qk_dim, digest(self.data.division.train)]
         key = [what, self.data.dataset.sha256, str(self.data.source), digest(rows), model]
         return cached(self.data.context.cache, key, compute)
 

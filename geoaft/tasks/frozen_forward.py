@@ -117,6 +117,22 @@ def embeddings(backbone: "Backbone", inputs: Inputs, pooling: Pooling) -> Tensor
     return torch.nn.functional.normalize(pooled)
 
 
+def principal_directions(loading: Sequence[Any], inputs: Inputs, count: int) -> Tensors:
+    """Of each head's queries and keys, in the uncut model that `Backbone(*loading)` is."""
+    from geoaft.models.backbone import Backbone
+    from geoaft.models.narrowing import Moments
+    from geoaft.models.sites import find_sites
+
+    backbone = Backbone(*loading, narrows=lambda: moments)  # type: ignore[misc]
+    moments: list[Moments] = [Moments() for _ in find_sites(backbone.blank)]
+    for chosen in similar_lengths(inputs.lengths, backbone.device):
+        for each in moments:
+            each.real = _real(inputs.lengths[chosen])
+        backbone.lower(inputs.batch(chosen.tolist()), 0)
+    found = [each.principal(count) for each in moments]
+    return {side: torch.stack([each[side] for each in found]) for side in found[0]}
+
+
 def _batches(
     backbone: "Backbone", inputs: Inputs, layers: int
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -11,6 +11,8 @@ from geoaft.gates.reproduction import reproduction
 from geoaft.gates.statistics import crossed
 from geoaft.protocol.feasibility import budget_warnings
 from geoaft.protocol.resolve import resolve
+from geoaft.report.regimes import sweeps, title
+from geoaft.report.regimes import swept as swept_values
 from geoaft.training.pilot import Piloted
 from geoaft.workflow.piloting import forecast
 from tests.projects import TOY, cell_records, gate, small_study
@@ -171,3 +173,25 @@ def test_each_axis_is_contrasted_from_its_first_value_to_its_last_with_the_other
     for row in found:
         ours, theirs = (advantage(project, r, "recovery") for r in (row.regime, row.reference))
         assert row.estimate == pytest.approx(np.mean(ours - theirs))
+
+
+def test_one_at_a_time_trains_the_centre_once_and_contrasts_each_axis_with_it(project):
+    centre, small, weak = "toy:centre", "toy:batch_size=2", "toy:teacher.strength=0.5"
+    axes = {"teacher.strength": [3, 1, 0.5], "batch_size": [8, 2], "heads": [1]}
+    study = swept(axes, weaker=claim(regime=weak, reference=centre))
+    study["regimes"]["toy"] |= {"steps": 5, "one_at_a_time": True}
+    run(project, study)
+    results = project.results()
+    plan = results.lock.current
+    assert list(plan.regimes) == [centre, small, "toy:teacher.strength=1.0", weak]
+    assert swept_values(plan, weak) == {"batch_size": 8, "heads": 1, "teacher.strength": 0.5}
+    found = axis_contrasts(plan, results.store)
+    assert {(row.regime, row.reference) for row in found} == {(small, centre), (weak, centre)}
+    for row in found:
+        ours, theirs = (advantage(project, r, "recovery") for r in (row.regime, centre))
+        assert row.estimate == pytest.approx(np.mean(ours - theirs))
+    assert [(line.title, line.levels) for line in sweeps(plan)] == [
+        ("toy", ("8", "2")),
+        ("toy", ("3.0", "1.0", "0.5")),
+    ]
+    assert [title(plan, name) for name in (centre, small)] == ["toy, centre", "toy, batch_size 2"]

@@ -33,6 +33,11 @@ class Export:
                 f"its base was rounded to {task.precision}, which no library would load alike; "
                 "export a regime with `precision: fp32`"
             )
+        if task.encoder.qk_dim:
+            raise InputError(
+                "its queries and keys were cut, which no library would do alike; "
+                "export a regime with no `qk_dim`"
+            )
         self.task, self.method, self.kind, self.form = task, method, kind, _form(method)
         trained: Any = task.problem([stream])
         whole: Any = task.changed(cache=False).problem([stream])

@@ -36,6 +36,8 @@ class PooledFineTuning(FineTuning[D]):
     pooling: Pooling = "mean"
     latent_dim: Size | None = None
     """How many principal components of the pooled states the head reads. By default, all."""
+    qk_dim: Size | None = None
+    """How many principal directions of each attention head's queries and keys are compared."""
     head_start: Literal["probe", "zero"] = "probe"
     """Where the head starts beside an adapter. `base` always starts from the probe."""
 
@@ -56,6 +58,7 @@ class PooledFineTuning(FineTuning[D]):
             )
         super().check_data()
         self.features.check()
+        self.encoder.check_qk_dim()
         if self.cache:
             self.encoder.check_states_fit()
 
