@@ -133,3 +133,21 @@ def test_without_the_profilers_private_record_peak_memory_is_the_same(patch):
     assert probe.peak_bytes(work) == 2 * 3000 * 4
     patch.setattr(probe, "profile", Changed)
     assert probe.peak_bytes(work) == 2 * 3000 * 4
+
+
+SCATTERED_MEMORY = """
+import mmap
+from geoaft.kernels.cpu.machine_code import INDEX, LANES, VECTOR, Function
+near = [mmap.mmap(-1, 4096) for _ in range(20_000)]
+gap = mmap.mmap(-1, 2**33, flags=mmap.MAP_PRIVATE, prot=0)
+far = [mmap.mmap(-1, 4096) for _ in range(20_000)]
+for page in near[10_000:12_000:100]:
+    page.close()
+    function = Function(INDEX)
+    function.store(function.arguments[0], VECTOR(list(map(float, range(LANES)))))
+    function.compile()
+"""
+
+
+def test_kernels_compile_where_free_pages_lie_gigabytes_apart_as_cuda_leaves_them():
+    subprocess.run([sys.executable, "-c", SCATTERED_MEMORY], check=True)

@@ -37,7 +37,8 @@ class Function:
             binding.get_host_cpu_name(), _FEATURES.flatten(), reloc="pic", codemodel="small"
         )
         module = binding.parse_assembly(str(self.module), binding.create_context())
-        _engines.append(engine := binding.create_mcjit_compiler(module, machine))
+        # With `use_lmm`, code and constants share a block. 2 GiB apart, LLVM would abort.
+        _engines.append(engine := binding.create_mcjit_compiler(module, machine, use_lmm=True))
         engine.finalize_object()
         return int(engine.get_function_address("run"))
 
