@@ -93,16 +93,19 @@ def _plan(written: Preregistration, plugins: dict[str, Plugin], context: RunCont
                 name = regime_name(stem, choice, tasks.choices[0] if regime.one_at_a_time else None)
                 if name in regimes or (name != stem and name in written.regimes):
                     raise InputError(f"two regimes are named {name!r}; rename one")
+                is_first = task is tasks.items[0]
+                methods = [m for m in running[stem] if is_first or m not in regime.only_first]
                 if isinstance(task, External | Imported):
-                    here = {m: grids[m] for m in running[stem]}
+                    here = {m: grids[m] for m in methods}
                     regimes[name] = outside_plan.regime_of(stem, task, here, written, context.home)
                 else:
-                    built = {m: shapes[m] for m in running[stem]}
+                    built = {m: shapes[m] for m in methods}
                     regimes[name] = _regime(stem, regime, task.within(context), built)
         filled["regimes"][stem] = tasks.fixed() | {
             "task": regime.task,
             "sweep": tasks.axes(),
             "one_at_a_time": regime.one_at_a_time,
+            "only_first": sorted(regime.only_first),
             # A hash does not see which of a user's metrics comes first, so that one is named.
             "metric": regimes[name].main_metric if regimes[name].setting.runner else regime.metric,
             "margin": regime.margin,
@@ -129,7 +132,12 @@ def _running(stem: str, regime: RegimeEntry, entries: Mapping[str, MethodEntry])
             f"{name!r} has `kind: {entries[name].kind}`, which `task: {regime.task}` cannot run"
         )
         raise InputError(problem, "regimes", stem, "methods")
-    return sorted({*(regime.methods or able), *[BASE] * (not is_outside)})
+    running = sorted({*(regime.methods or able), *[BASE] * (not is_outside)})
+    for name in (name for name in regime.only_first if name == BASE or name not in running):
+        others = [each for each in running if each != BASE]
+        problem = "`base` runs everywhere" if name == BASE else unknown("method", name, others)
+        raise InputError(problem, "regimes", stem, "only_first")
+    return running
 
 
 def _check_kind_has_a_task(entry: MethodEntry, written: Preregistration) -> None:

@@ -157,6 +157,8 @@ class RegimeEntry(Options, extra="allow"):
     """The regime map's margin here, in place of the study's."""
     methods: Names | None = None
     """The methods that run here, beside `base`. By default, all."""
+    only_first: tuple[Name, ...] = Field(default=(), exclude_if=unused)
+    """Those of the methods that run only in the sweep's first regime, such as a costly reference."""
 
     @property
     def centre(self) -> dict[str, Any] | None:

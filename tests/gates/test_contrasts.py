@@ -195,3 +195,16 @@ def test_one_at_a_time_trains_the_centre_once_and_contrasts_each_axis_with_it(pr
         ("toy", ("3.0", "1.0", "0.5")),
     ]
     assert [title(plan, name) for name in (centre, small)] == ["toy, centre", "toy, batch_size 2"]
+
+
+def test_a_method_may_run_only_in_the_first_regime_of_a_sweep(project):
+    study = swept(wins=gate())
+    study["methods"]["wide"] = study["methods"]["lora"] | {"rank": 4}
+    study["regimes"]["toy"] |= {"steps": 5, "only_first": ["wide"]}
+    run(project, study)
+    assert [pair for pair in cell_records() if pair[1] == "wide"] == [(WEAK, "wide")]
+    assert not any(finding.problems for finding in audit(project.results()))
+    for name, message in (("base", "runs everywhere"), ("wid", "'wide'"), ("lora", "lora")):
+        study["regimes"]["toy"]["only_first"] = [name]
+        with pytest.raises(InputError, match=message):
+            resolve(study)

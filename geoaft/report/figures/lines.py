@@ -80,7 +80,11 @@ def sweeps(study: Study) -> Iterator[Canvas]:
         scale, main = numbers.scale(study.metric(first)), study.plan.regimes[first].main_metric
         axis = sweep.axis + " (emulated)" * (sweep.axis == "precision")
         means: dict[str, Points] = {
-            method: {n: _number(study.cells[name][method].mean) for n, name in places}
+            method: {
+                n: _number(study.cells[name][method].mean)
+                for n, name in places
+                if method in study.cells[name]
+            }
             for method in study.cells[first]
         }
         scores = Plot(sweep.title, f"test {main}", axis, _scaled(means, scale), levels=sweep.levels)
