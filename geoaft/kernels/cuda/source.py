@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from geoaft.hashing import sha256
-from geoaft.kernels.cuda.tiles import laid_out, rough_log2
+from geoaft.kernels.cuda.tiles import laid_out, own_sums, rough_log2
 from geoaft.kernels.tracing.graph import ZERO, Node, in_order, leaf, values_only
 from geoaft.kernels.tracing.program import Program, Stage
 
@@ -39,7 +39,7 @@ class SideFunctions(NamedTuple):
     features_backward: Any
     """(points, parameters, features' gradients) → (points' gradients, parameters' summed ones)"""
     add_gradients: Any
-    """(queries, keys, like, scores' gradients, totals) → totals of this side's features'"""
+    """(queries, keys, like, scores' gradients, totals) → `own_sums` of this side's features'"""
 
 
 class Functions(NamedTuple):
@@ -101,7 +101,7 @@ def _features_backward(stage: Stage, of_features: Sequence[Node]) -> Any:
 def _add_gradients(of_features: Sequence[Node]) -> Any:
     def results(names: list[str]) -> str:
         parts = (
-            "" if node is ZERO else f" + tl.sum({name}, 1)[:, None]"
+            "" if node is ZERO else f" + own_sums({name})"
             for node, name in zip(of_features, names, strict=True)
         )
         return _tuple([f"totals[{n}]{part}" for n, part in enumerate(parts)])
@@ -133,6 +133,7 @@ def _jit(source: str) -> Any:
     """Triton reads a function's source, and names compiled functions by their module."""
     name = f"geoaft_{sha256(source)[:16]}"
     linecache.cache[f"{name}.py"] = (len(source), None, source.splitlines(True), f"{name}.py")
-    scope = {"__name__": name, "tl": tl, "laid_out": laid_out, "rough_log2": rough_log2}
+    scope = {"__name__": name, "tl": tl}
+    scope |= {each.__name__: each for each in (laid_out, own_sums, rough_log2)}
     exec(compile(source, f"{name}.py", "exec"), scope)
     return triton.jit(scope["run"])

@@ -17,6 +17,7 @@ import triton
 import triton.language as tl
 
 from geoaft.kernels.cuda.tiles import (
+    THREADS_A_ROW,
     Plan,
     Rules,
     Side,
@@ -102,7 +103,7 @@ def backward(
     wide_sum, payload_sum = tl.zeros(wide.shape, tl.float32), tl.zeros(payload.shape, tl.float32)
     totals = ()
     for _n in tl.static_range(len(features)):
-        totals += (tl.zeros(rows.shape, tl.float32),)
+        totals += (tl.zeros((plan.rows, THREADS_A_ROW), tl.float32),)
     begin, end = _span(first, other.tokens, plan, by_keys)
     for start in range(begin, end, plan.columns):
         index = start + tl.arange(0, plan.columns)
@@ -133,7 +134,10 @@ def backward(
         store_rows(grad.wide, head, rows, own.tokens, plan.d, wide_sum * rules.scale)
     if grad.payload is not None:
         store_rows(grad.payload, head, rows, own.tokens, plan.width, payload_sum)
-    store_features(grad.features, head, rows, totals)
+    sums = ()
+    for n in tl.static_range(len(features)):
+        sums += (tl.sum(totals[n], 1)[:, None],)
+    store_features(grad.features, head, rows, sums)
 
 
 @triton.jit

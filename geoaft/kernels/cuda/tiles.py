@@ -16,6 +16,7 @@ from torch import Tensor
 
 OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}
 """Of every launch."""
+THREADS_A_ROW = tl.constexpr(4)
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _BITS_OF_ONE = tl.constexpr(0x3F800000)
 
@@ -201,6 +202,15 @@ def laid_out(x: tl.tensor, like: tl.tensor) -> tl.tensor:
             "mov.b32 $0, $1;", "=f,f,f", [x, like], tl.float32, is_pure=True, pack=1
         )
     return x
+
+
+@triton.jit
+def own_sums(x: tl.tensor) -> tl.tensor:
+    """(rows, THREADS_A_ROW): what each thread holds of a row, added with no exchange between them.
+
+    Tensor cores give each thread two neighbouring columns in every eight.
+    """
+    return tl.sum(tl.sum(tl.reshape(x, (x.shape[0], x.shape[1] // 8, THREADS_A_ROW, 2)), 3), 1)
 
 
 @triton.jit
