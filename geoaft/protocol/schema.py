@@ -158,7 +158,7 @@ class RegimeEntry(Options, extra="allow"):
     methods: Names | None = None
     """The methods that run here, beside `base`. By default, all."""
     only_first: tuple[Name, ...] = Field(default=(), exclude_if=unused)
-    """Those of the methods that run only in the sweep's first regime, such as a costly reference."""
+    """The methods that run only in the sweep's first regime, such as a costly reference."""
 
     @property
     def centre(self) -> dict[str, Any] | None:

@@ -1,10 +1,12 @@
 """Whether the lead grows as representations are constrained, along each swept axis."""
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from geoaft.gates.axes import AxisContrast, axis_contrasts
 from geoaft.measures import Metric
 from geoaft.protocol.plan import Plan
+from geoaft.protocol.schema import BASE
 from geoaft.report import regimes
 from geoaft.store.metrics import Store
 
@@ -32,7 +34,7 @@ class Growth:
 def growths(plan: Plan, store: Store) -> list[Growth]:
     found = []
     for each in axis_contrasts(plan, store):
-        contrast = _oriented(plan, each)
+        contrast = _oriented(plan, store, each)
         loose, tight = (regimes.swept(plan, name) for name in (contrast.reference, contrast.regime))
         held = regimes.held(plan, contrast.regime, contrast.axis)
         ends = " → ".join(
@@ -45,13 +47,18 @@ def growths(plan: Plan, store: Store) -> list[Growth]:
     return found
 
 
-def _oriented(plan: Plan, found: AxisContrast) -> AxisContrast:
+def _size(plan: Plan, store: Store, regime: str, axis: str) -> float | None:
+    if axis == "model":
+        held = store.final(regime, BASE, "frozen_bytes", plan.protocol.seeds.final)
+        return None if held is None else float(held[0])
+    value = regimes.swept(plan, regime)[axis]
+    return None if axis not in _SIZES else value if isinstance(value, int | float) else inf
+
+
+def _oriented(plan: Plan, store: Store, found: AxisContrast) -> AxisContrast:
     """The last value is the most constrained, unless it is the larger of two sizes."""
-    if found.axis not in _SIZES:
-        return found
-    ends = (regimes.swept(plan, name)[found.axis] for name in (found.reference, found.regime))
-    first, last = (end if isinstance(end, int | float) else float("inf") for end in ends)
-    if last <= first:
+    first, last = (_size(plan, store, end, found.axis) for end in (found.reference, found.regime))
+    if first is None or last is None or last <= first:
         return found
     estimate, upper, lower = (x and -x for x in (found.estimate, found.lower, found.upper))
     turned = replace(found, regime=found.reference, reference=found.regime)
