@@ -20,7 +20,13 @@ from geoaft.kernels.context import Context
 from geoaft.kernels.dispatch import suits_cpu_kernels
 from geoaft.kernels.frozen_product import FrozenLinear
 from geoaft.kernels.fused import fused_attention
-from geoaft.models.attending import PLAIN_ATTENTION, implies_causality, narrowed, plain_attention
+from geoaft.models.attending import (
+    NARROW,
+    PLAIN_ATTENTION,
+    implies_causality,
+    narrowed,
+    plain_attention,
+)
 from geoaft.models.routing import send_to
 from geoaft.models.sites import Site
 
@@ -35,8 +41,9 @@ def speed_up(model: nn.Module, sites: list[Site]) -> None:
     for module in model.modules():
         if "forward" not in vars(module) and (forward := _faster_forward(module)):
             vars(module)["forward"] = partial(forward, module)
-    for site in sites:
-        attention: Any = site.module
+    attention: Any
+    copies = (module for module in model.modules() if NARROW in vars(module))  # as PEFT makes
+    for attention in {*(site.module for site in sites), *copies}:
         vars(attention)[PLAIN_ATTENTION] = _attend
         if attention.config._attn_implementation == "sdpa":
             send_to(_NAME, attention)

@@ -26,9 +26,10 @@ def check_claims(plan: Plan) -> None:
             for regime in chain.from_iterable(map(gate.regimes, plan.places(gate))):
                 for method in (gate.method, *gate.comparators):
                     if method not in plan.regimes[regime].parameters:
-                        raise InputError(
-                            f"{method!r} does not run in {regime!r}; add it to its methods"
-                        )
+                        entry = plan.protocol.regimes[plan.regimes[regime].setting.stem]
+                        is_first = method in entry.only_first
+                        fix = "take it out of `only_first`" if is_first else "add it to its methods"
+                        raise InputError(f"{method!r} does not run in {regime!r}; {fix}")
                 _check_metric(plan.regimes[regime], plan.metric_of(gate, regime))
                 _check_seeds(plan, regime, plan.metric_of(gate, regime))
             check_pool(plan, gate)

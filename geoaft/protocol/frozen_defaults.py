@@ -8,7 +8,8 @@ from geoaft.errors import InputError
 from geoaft.protocol.plan import Plan
 from geoaft.protocol.schema import Plugin, provide
 
-_OWN_KEYS = ("margin", "methods", "metric", "only_first")  # a regime's, and no options of its task
+_OWN_KEYS = ("margin", "methods", "metric", "only_first", "one_at_a_time")
+"""A regime's, and no options of its task."""
 _DECIDING_KEYS = ("kind", "task", "family")  # they decide which other keys a block has
 
 

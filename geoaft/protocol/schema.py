@@ -160,6 +160,15 @@ class RegimeEntry(Options, extra="allow"):
     only_first: tuple[Name, ...] = Field(default=(), exclude_if=unused)
     """The methods that run only in the sweep's first regime, such as a costly reference."""
 
+    @model_validator(mode="after")
+    def _has_sweep(self) -> Self:
+        for key in ("one_at_a_time", "only_first"):
+            if getattr(self, key) and not self.sweep:
+                raise InputError("this is about a `sweep`; add one, or remove the key", key)
+        if self.only_first and self.task == "imported":
+            raise InputError("nothing trains here; list each regime's `methods`", "only_first")
+        return self
+
     @property
     def centre(self) -> dict[str, Any] | None:
         return (
@@ -303,6 +312,10 @@ class StudyKeys(Options):
             methods = set(self.methods)
         for name, regime in self.regimes.items():
             _check_names(regime.methods or (), methods, "regimes", name, "methods")
+            mapped = [self.map.method, *self.map.comparators] if self.map else []
+            for method in (method for method in regime.only_first if method in mapped):
+                problem = f"the map needs {method!r} in every regime; take it out of one of the two"
+                raise InputError(problem, "regimes", name, "only_first")
         if self.kinds:
             _check_names(self.kinds.methods, methods, "kinds", "methods")
             for name, ladder in self.kinds.against.items():

@@ -103,9 +103,11 @@ def settings(plan: Revision) -> Iterator[Definition]:
         options = {k: v for k, v in regime.setting.options.items() if k in shown}
         if options.get("data") in list(CATALOGUE):
             del options["data"]
-        yield Definition(
-            stem, _of_setting(regime, entry.sweep), _listed(options), _varied(entry.sweep)
-        )
+        varied = _varied(entry.sweep)
+        varied += ". One at a time, from the first value of each" * entry.one_at_a_time
+        if entry.only_first:
+            varied += f". Only the first setting has {numbers.listing(entry.only_first, 100)}"
+        yield Definition(stem, _of_setting(regime, entry.sweep), _listed(options), varied)
 
 
 def _of_setting(regime: Regime, sweep: Mapping[str, Any]) -> str:

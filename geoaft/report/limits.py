@@ -133,7 +133,8 @@ def caveats(*plans: Plan) -> Iterator[str]:
             "Every precision but fp32 is emulated: weights are rounded and arithmetic stays in "
             "float32, so nothing here says that it is faster."
         )
-    if any(r.setting.options.get("qk_dim") for plan in plans for r in plan.regimes.values()):
+    settings = [regime.setting for plan in plans for regime in plan.regimes.values()]
+    if any(setting.options.get("qk_dim") for setting in settings if not setting.runner):
         yield "Narrow heads (qk_dim) are emulated at the full width, so they save no time here."
     if any("model" in entry.sweep for plan in plans for entry in plan.protocol.regimes.values()):
         yield "Where the model is swept, its size is confounded with any change of pretraining."

@@ -65,7 +65,8 @@ def held(plan: Plan, name: str, axis: str) -> list[str]:
 
 
 def _centre(plan: Plan, name: str) -> dict[str, Any] | None:
-    return plan.protocol.regimes[plan.regimes[name].setting.stem].centre
+    stem = plan.regimes[name].setting.stem
+    return swept(plan, plan.named(stem)[0]) if plan.protocol.regimes[stem].centre else None
 
 
 def level(key: str, value: Any) -> str:

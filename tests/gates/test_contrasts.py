@@ -11,6 +11,7 @@ from geoaft.gates.reproduction import reproduction
 from geoaft.gates.statistics import crossed
 from geoaft.protocol.feasibility import budget_warnings
 from geoaft.protocol.resolve import resolve
+from geoaft.report import definitions
 from geoaft.report.regimes import sweeps, title
 from geoaft.report.regimes import swept as swept_values
 from geoaft.training.pilot import Piloted
@@ -204,7 +205,14 @@ def test_a_method_may_run_only_in_the_first_regime_of_a_sweep(project):
     run(project, study)
     assert [pair for pair in cell_records() if pair[1] == "wide"] == [(WEAK, "wide")]
     assert not any(finding.problems for finding in audit(project.results()))
-    for name, message in (("base", "runs everywhere"), ("wid", "'wide'"), ("lora", "lora")):
+    (setting,) = definitions.settings(project.results().lock.current)
+    assert setting.varied.endswith("Only the first setting has wide")
+    with pytest.raises(InputError, match="take it out of `only_first`"):
+        resolve(study | {"gates": {"wins": gate(comparators=["wide"])}})
+    for key, value in (("only_first", ["wide"]), ("one_at_a_time", True)):
+        with pytest.raises(InputError, match="about a `sweep`"):
+            resolve(study | {"regimes": {"toy": TOY | {key: value}}})
+    for name, message in (("base", "runs everywhere"), ("wid", "'wide'"), ("lora", "map needs")):
         study["regimes"]["toy"]["only_first"] = [name]
         with pytest.raises(InputError, match=message):
             resolve(study)

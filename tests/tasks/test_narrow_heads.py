@@ -56,7 +56,9 @@ def test_every_method_starts_from_the_model_cut_to_its_training_texts_directions
     splits = (texts.dataset.inputs[texts.division[s]].tolist() for s in ("train", "validation"))
     expected = cut_by_scikit_learn(home / name, *splits, 2)
     problem = texts.problem([Stream("regime", 0)])
-    for kind, own in METHODS.items():
+    copied = ALL_LINEAR | {"target_modules": ["intermediate.dense", "up_proj"]}
+    copied["modules_to_save"] = ["self", "self_attn"]
+    for kind, own in (*METHODS.items(), ("peft", copied)):
         found = pooled(problem.model(method(kind, **own), 0), problem.validation.feed)
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     uncut = texts.changed(qk_dim=None).problem([Stream("regime", 0)])
