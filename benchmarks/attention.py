@@ -136,6 +136,7 @@ def plain(q, k, v, residual):
 def families():
     """Time over SDPA's, with peak MiB."""
     names, sizes = sorted(REGISTRY["family"]), ((32, 8), (128, 8), (512, 16), (1024, 8))
+    sizes += ((4096, 8),) * CUDA
     columns = {}
     for tokens, m in sizes:
         work = {}

@@ -8,7 +8,10 @@ import torch
 import geoaft
 from geoaft.geometry.vectors import power_of_share
 from geoaft.kernels.cpu.scores import fused_scores
+from geoaft.kernels.cuda.products import in_bfloat16_products
 from geoaft.kernels.formula import Formula
+from geoaft.kernels.tracing.gradients import gradients
+from geoaft.kernels.tracing.graph import ONE, in_order
 from geoaft.kernels.tracing.program import program_of
 from tests.geometry.residuals import HEADS, every_family, opened
 
@@ -80,3 +83,49 @@ def _slope_at_a_bound(device, start, slope):
     family = geoaft.GeometryResidual("lp", 1, 2, 2, p=start).family.to(device)
     (log_p,) = family.score_formula().parameters
     return torch.autograd.grad(slope * log_p.sum(), family.log_p)[0].item()
+
+
+def _evaluated(nodes, values):
+    operations = {
+        "add": torch.add,
+        "subtract": torch.sub,
+        "multiply": torch.mul,
+        "negative": torch.neg,
+        "bfloat16": lambda x: x.bfloat16().double(),
+        "with_slopes": lambda value, *_: value,
+    }
+    for node in in_order(nodes, values := dict(values)):
+        given = [values[arg] for arg in node.args]
+        values[node] = operations[node.op](*given) if given else torch.tensor(node.label).double()
+    return torch.stack([values[node].expand(()) for node in nodes])
+
+
+@pytest.mark.parametrize("family", ["dot", "squared_l2", "mahalanobis"])
+def test_a_polynomial_in_bfloat16_products_keeps_its_value_and_slopes_far_from_zero(family):
+    score = geoaft.GeometryResidual(family, 1, 8, 3).family.score_formula()
+    exact = program_of(score.signature(3, 3))
+    (u, parameters), (v, _) = exact.queries.inputs, exact.keys.inputs
+    values = {
+        x: torch.randn(()).double() + 5 * (x not in parameters) for x in (*u, *v, *parameters)
+    }
+
+    def results(program):
+        features = program.queries.outputs, program.keys.outputs
+        slopes = gradients(
+            [*features[0], *features[1]],
+            [x for side in program.pairs.gradients(*program.pairs.inputs, [ONE]) for x in side],
+            values,
+        )
+        found = _evaluated([*features[0], *features[1]], values)
+        held = found if program is exact else found.bfloat16().double()
+        slots = dict(zip([x for side in program.pairs.inputs for x in side], held, strict=True))
+        return _evaluated([*program.pairs.outputs, *slopes], values | slots)
+
+    torch.testing.assert_close(
+        results(in_bfloat16_products(exact)), results(exact), atol=1e-2, rtol=0
+    )
+
+
+def test_a_score_that_is_no_polynomial_has_no_products():
+    score = geoaft.GeometryResidual("l1", 1, 8, 3).family.score_formula()
+    assert in_bfloat16_products(program_of(score.signature(3, 3))) is None

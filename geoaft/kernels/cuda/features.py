@@ -1,17 +1,28 @@
 """The Triton kernel from tokens to their features, and back. It serves queries and keys at once.
 
 `parameters` is contiguous, as (heads, ·). A program has the same tile of tokens on both sides.
+`sizes` is a `Sizes`.
 """
 
 # `triton.jit` is untyped, and Triton grows tuples from () where Python would use lists.
 # mypy: disable-error-code="untyped-decorator, assignment"
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
-from geoaft.kernels.cuda.tiles import View, address, load_rows, locate, store_features, store_rows
+from geoaft.kernels.cuda.tiles import (
+    GROUP,
+    View,
+    address,
+    load_rows,
+    locate,
+    side_by_side,
+    store_features,
+    store_rows,
+)
 
 
 class Source(NamedTuple):
@@ -21,10 +32,12 @@ class Source(NamedTuple):
     features: View
     gradient: View | None
     count: int
+    room: int  # for features: the count, rounded up to the sweeps' tiles
 
 
-class Sizes(NamedTuple):
-    """One side's. Each field is a `tl.constexpr`."""
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """One side's."""
 
     width: tl.constexpr
     width_padded: tl.constexpr
@@ -41,8 +54,8 @@ def over_tokens(
     parameters: tl.tensor,
     heads: tl.tensor,
     longest: tl.tensor,
-    query_sizes: Sizes,
-    key_sizes: Sizes,
+    query_sizes: tl.constexpr,
+    key_sizes: tl.constexpr,
     query_function: tl.constexpr,
     key_function: tl.constexpr,
     first_scalar: tl.constexpr,
@@ -61,9 +74,9 @@ def over_tokens(
     index = first + tl.arange(0, rows)[:, None]
     scalars = _scalars(parameters, first_scalar, size)
     if parts is None:
-        if first < queries.count:
+        if first < queries.room:
             _find(queries, query_sizes, query_function, head, index, parameters, scalars)
-        if first < keys.count:
+        if first < keys.room:
             _find(keys, key_sizes, key_function, head, index, parameters, scalars)
     else:
         row = parts + tl.program_id(0).to(tl.int64) * size
@@ -82,28 +95,38 @@ def _scalars(parameters: tl.tensor, first: tl.constexpr, size: tl.constexpr) -> 
 
 
 @triton.jit
-def _map_row(start: tl.tensor, sizes: Sizes, r: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    """Its addresses as (1, padded width), and which of them exist."""
-    columns = tl.arange(0, sizes.width_padded)[None, :]
-    return start + sizes.map_offset + r * sizes.width + columns, columns < sizes.width
+def _map_rows(
+    start: tl.tensor, sizes: tl.constexpr, first: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """A group's addresses as (group, padded width), and which of them exist."""
+    rows, columns = first + tl.arange(0, GROUP)[:, None], tl.arange(0, sizes.width_padded)[None, :]
+    exists = (rows < sizes.m) & (columns < sizes.width)
+    return start + sizes.map_offset + rows * sizes.width + columns, exists
+
+
+@triton.jit
+def _times(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.dot(a, b, input_precision="tf32x3")
 
 
 @triton.jit
 def _project(
-    side: Source, sizes: Sizes, head: tl.tuple, index: tl.tensor, parameters: tl.tensor
+    side: Source, sizes: tl.constexpr, head: tl.tuple, index: tl.tensor, parameters: tl.tensor
 ) -> tuple[tl.tensor, tl.tuple]:
     x = load_rows(side.tokens, head, index, side.count, sizes.width, sizes.width_padded)
-    x, points = x.to(tl.float32), ()
-    for r in tl.static_range(sizes.m):
-        row, exists = _map_row(parameters, sizes, r)
-        points += (tl.sum(x * tl.load(row, exists, 0.0), 1)[:, None],)
+    x, points, places = x.to(tl.float32), (), tl.arange(0, GROUP)[None, :]
+    for first in tl.static_range(0, sizes.m, GROUP):
+        rows, exists = _map_rows(parameters, sizes, first)
+        group = _times(x, tl.trans(tl.load(rows, exists, 0.0)))
+        for r in tl.static_range(min(GROUP, sizes.m - first)):
+            points += (tl.sum(tl.where(places == r, group, 0.0), 1)[:, None],)
     return x, points
 
 
 @triton.jit
 def _find(
     side: Source,
-    sizes: Sizes,
+    sizes: tl.constexpr,
     function: tl.constexpr,
     head: tl.tuple,
     index: tl.tensor,
@@ -117,7 +140,7 @@ def _find(
 @triton.jit
 def _back(
     side: Source,
-    sizes: Sizes,
+    sizes: tl.constexpr,
     function: tl.constexpr,
     head: tl.tuple,
     index: tl.tensor,
@@ -133,10 +156,11 @@ def _back(
         upstream += (tl.load(at, index < side.count, 0.0),)
     of_points, of_scalars = function(points, scalars, upstream)
     gradient = tl.zeros_like(x)
-    for r in tl.static_range(sizes.m):
-        row, exists = _map_row(parameters, sizes, r)
-        gradient += of_points[r] * tl.load(row, exists, 0.0)
-        tl.store(_map_row(parts, sizes, r)[0], tl.sum(of_points[r] * x, 0)[None, :], exists)
+    for first in tl.static_range(0, sizes.m, GROUP):
+        group = side_by_side(of_points, first, x.shape[0])
+        rows, exists = _map_rows(parameters, sizes, first)
+        gradient += _times(group, tl.load(rows, exists, 0.0))
+        tl.store(_map_rows(parts, sizes, first)[0], _times(tl.trans(group), x), exists)
     if side.gradient is not None:
         if sizes.adds:
             gradient += load_rows(

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from geoaft.hashing import sha256
-from geoaft.kernels.cuda.tiles import laid_out, own_sums, rough_log2
+from geoaft.kernels.cuda.tiles import laid_out, own_sums, rough_log2, rounded
 from geoaft.kernels.tracing.graph import ZERO, Node, in_order, leaf, values_only
 from geoaft.kernels.tracing.program import Program, Stage
 
@@ -24,6 +24,7 @@ _EXPRESSIONS = {
     "sqrt": "tl.sqrt({})",
     "exp2": "tl.exp2({})",
     "bounded_exp2": "tl.exp2({})",
+    "bfloat16": "rounded({})",
     "log2": "tl.log2({})",
     "rough_log2": "rough_log2({})",
     "maximum": "tl.maximum({}, {}, tl.PropagateNan.ALL)",
@@ -134,6 +135,6 @@ def _jit(source: str) -> Any:
     name = f"geoaft_{sha256(source)[:16]}"
     linecache.cache[f"{name}.py"] = (len(source), None, source.splitlines(True), f"{name}.py")
     scope = {"__name__": name, "tl": tl}
-    scope |= {each.__name__: each for each in (laid_out, own_sums, rough_log2)}
+    scope |= {each.__name__: each for each in (laid_out, own_sums, rough_log2, rounded)}
     exec(compile(source, f"{name}.py", "exec"), scope)
     return triton.jit(scope["run"])

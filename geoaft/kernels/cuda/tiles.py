@@ -2,12 +2,14 @@
 
 `head` is always a pair (batch index, head index). Token indices are a column (rows, 1) or a row
 (1, columns), so the same code serves a tile of queries × keys and one of keys × queries.
-`lengths` is (queries, keys).
+`lengths` is (queries, keys), and `plan` is a `Plan`.
 """
 
 # `triton.jit` is untyped, and Triton grows tuples from () where Python would use lists.
 # mypy: disable-error-code="untyped-decorator, assignment"
 
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import triton
@@ -16,6 +18,8 @@ from torch import Tensor
 
 OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}
 """Of every launch."""
+GROUP = tl.constexpr(16)
+"""How many columns of points or features go in one tile."""
 THREADS_A_ROW = tl.constexpr(4)
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _BITS_OF_ONE = tl.constexpr(0x3F800000)
@@ -56,8 +60,9 @@ class Rules(NamedTuple):
     heads: int
 
 
-class Plan(NamedTuple):
-    """What a kernel is compiled for. Each field is a `tl.constexpr`."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What a kernel is compiled for."""
 
     d: tl.constexpr
     d_padded: tl.constexpr
@@ -65,12 +70,19 @@ class Plan(NamedTuple):
     width_padded: tl.constexpr
     query_features: tl.constexpr
     key_features: tl.constexpr
+    is_product: tl.constexpr  # whether the score is the dot product of features in bfloat16
     rows: tl.constexpr  # the tokens that a program owns
     columns: tl.constexpr  # the tokens of the other side that it meets in one step
     is_causal: tl.constexpr
     mask_has_rows: tl.constexpr  # False if all queries share one row, as with padding
     bias_has_rows: tl.constexpr
     precision: tl.constexpr  # of float32 products
+
+
+@cache
+def constant(kind: type, *fields: object) -> object:
+    """One object for equal fields, as Triton is slow to look up a kernel by many constants."""
+    return kind(*map(tl.constexpr, fields))
 
 
 @triton.jit
@@ -123,8 +135,20 @@ def load_features(view: View, head: tl.tuple, index: tl.tensor, count: tl.conste
 
 @triton.jit
 def store_features(view: View, head: tl.tuple, index: tl.tensor, features: tl.tuple) -> None:
-    for n in tl.static_range(len(features)):
-        tl.store(address(view, head, index, tl.full((), n, tl.int64)), features[n])
+    """A group at a time. Triton 3.6 fails to compile a store for each, after a long formula."""
+    for first in tl.static_range(0, len(features), GROUP):
+        columns = first + tl.arange(0, GROUP)[None, :]
+        tile = side_by_side(features, first, index.shape[0])
+        tl.store(address(view, head, index, columns), tile, columns < len(features))
+
+
+@triton.jit
+def side_by_side(columns: tl.tuple, first: tl.constexpr, rows: tl.constexpr) -> tl.tensor:
+    """(rows, GROUP), of the columns from `first` on, and then zeros."""
+    tile, places = tl.zeros((rows, GROUP), tl.float32), tl.arange(0, GROUP)[None, :]
+    for n in tl.static_range(first, min(first + GROUP, len(columns))):
+        tile = tl.where(places == n - first, columns[n], tile)
+    return tile
 
 
 @triton.jit
@@ -150,7 +174,7 @@ def pair_scores(
     i: tl.tensor,
     j: tl.tensor,
     lengths: tl.tuple,
-    plan: Plan,
+    plan: tl.constexpr,
 ) -> tl.tensor:
     """The scores of queries i and keys j, with −inf where i may not attend to j."""
     scores = dots * rules.scale + term
@@ -211,6 +235,11 @@ def own_sums(x: tl.tensor) -> tl.tensor:
     Tensor cores give each thread two neighbouring columns in every eight.
     """
     return tl.sum(tl.sum(tl.reshape(x, (x.shape[0], x.shape[1] // 8, THREADS_A_ROW, 2)), 3), 1)
+
+
+@triton.jit
+def rounded(x: tl.tensor) -> tl.tensor:
+    return tl.cast(x, tl.bfloat16).to(tl.float32)
 
 
 @triton.jit

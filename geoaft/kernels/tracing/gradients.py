@@ -38,7 +38,10 @@ def gradients(
     outputs: Sequence[Node], upstream: Sequence[Node], inputs: Iterable[Node]
 ) -> list[Node]:
     """The gradient of Σ upstream · outputs by each input. It is ZERO where there is none."""
-    found = {y: g for y, g in zip(outputs, upstream, strict=True) if g is not ZERO}
+    found: dict[Node, Node] = {}
+    for y, g in zip(outputs, upstream, strict=True):
+        if g is not ZERO:
+            found[y] = found.get(y, ZERO) + g
     for node in reversed(in_order(outputs)):
         if node.args and node in found:
             for arg, part in _RULES[node.op](found[node], node, *node.args):
