@@ -38,12 +38,12 @@ lint: $(DEVELOPING)
 	$(BIN)/lint-imports
 
 # Pin what .venv holds now. A label such as +cpu would not resolve everywhere, and a CUDA build of
-# torch pins its own triton.
+# torch pins its own triton and NVIDIA libraries.
 constraints:
-	$(BIN)/pip freeze --exclude-editable --exclude triton | sed 's/+.*//' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable --exclude triton | sed -E 's/\+.*//; /^(cuda|nvidia)-/d' > constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("GeoAFT needs Python 3.11 or later; try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("GeoAFT needs Python 3.15 or later; try: make PYTHON=python3.15" if sys.version_info < (3, 15) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@

@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: python:3.11-bookworm # Debian has chromium as an ordinary package
+    container: python:3.15-bookworm # Debian has chromium as an ordinary package
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
