@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from geoaft.models.integrations.on_import import after_import
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # not `lazy` imports, which torch.compile cannot follow
     from geoaft.geometry.attention import attention
     from geoaft.geometry.compiling import compile_scores
     from geoaft.geometry.latent_distance import LatentDistance

@@ -1,4 +1,4 @@
-"""The `geoaft` command. Each subcommand imports what it needs, so that `--help` is quick."""
+"""The `geoaft` command. Its imports are lazy, so that `--help` is quick."""
 
 import gc
 import io
@@ -8,16 +8,23 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from geoaft.errors import InputError
 from geoaft.models.integrations.torchao import hide_import_messages
 from geoaft.run_context import Device
-
-if TYPE_CHECKING:
-    from geoaft.protocol.plan import Plan
+lazy from geoaft.protocol import lock
+lazy from geoaft.protocol.feasibility import budget_warnings
+lazy from geoaft.protocol.freezing import plan_of
+lazy from geoaft.protocol.json_schema import json_schema
+lazy from geoaft.protocol.plan import Plan
+lazy from geoaft.workflow import exporting, gpus, registering, terminal
+lazy from geoaft.workflow.auditing import Replay, audit_all
+lazy from geoaft.workflow.installed import STARTER, make_study_folder
+lazy from geoaft.workflow.migrating import migrate_all
+lazy from geoaft.workflow.previews import show_check, show_pilot
 
 app = typer.Typer(
     help="Preregister a comparison of adaptation methods, and audit its results. "
@@ -35,8 +42,6 @@ Folders = Annotated[
 
 def _available(device: Device) -> Device:
     if device == "cuda":
-        from geoaft.workflow import gpus
-
         gpus.count()
     return device
 
@@ -53,8 +58,6 @@ def init(
     ] = "synthetic",
 ) -> None:
     """Make a study folder, with a small starter study."""
-    from geoaft.workflow.installed import STARTER, make_study_folder
-
     make_study_folder(folder, template)
     enter = f"cd {quote(str(folder.absolute()))}"
     steps = (enter, f"geoaft freeze {STARTER}", "snakemake --cores all")
@@ -64,9 +67,6 @@ def init(
 @app.command()
 def check(file: File, device: Where = "cpu") -> None:
     """Validate a preregistration, and print its cells, budgets and a time estimate."""
-    from geoaft.protocol.freezing import plan_of
-    from geoaft.workflow.previews import show_check
-
     plan = plan_of(file)
     show_check(file, plan, device)
     _warn(file, plan)
@@ -79,9 +79,6 @@ def pilot(
     device: Where = "cpu",
 ) -> None:
     """Run the search on validation data only, and print each gate's power."""
-    from geoaft.protocol.freezing import plan_of
-    from geoaft.workflow.previews import show_pilot
-
     plan = plan_of(file)
     show_pilot(file, plan, cores, device)
     _warn(file, plan)
@@ -90,9 +87,6 @@ def pilot(
 @app.command()
 def freeze(file: File) -> None:
     """Write the lock that lets a preregistration run."""
-    from geoaft.protocol import lock
-    from geoaft.workflow import registering
-
     frozen = registering.freeze(file).current
     _warn(file, frozen)
     print(f"{file} is frozen as {frozen.protocol_hash}")
@@ -102,8 +96,6 @@ def freeze(file: File) -> None:
 @app.command()
 def amend(file: File, reason: Annotated[str, typer.Option(help="Why the study changes.")]) -> None:
     """Append the file's changes, and the reason for them, to its lock."""
-    from geoaft.workflow import registering
-
     lock = registering.amend(file, reason)
     _warn(file, lock.current)
     print(f"Amendment {lock.amendments} of {file}:", *lock.current.changes, sep="\n  ")
@@ -131,9 +123,6 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check results against their lock. Exits 0 if they are sound, even with failed gates."""
-    from geoaft.workflow import terminal
-    from geoaft.workflow.auditing import Replay, audit_all
-
     gc.freeze()  # each of statsmodels' corrections would scan every loaded library for garbage
     findings = audit_all(folders or [], Replay(replay, device, run_plugins))
     sound = not any(finding.problems for finding in findings)
@@ -165,8 +154,6 @@ def export(
     device: Where = "cpu",
 ) -> None:
     """Write one final fit's adapter and head, to load outside the study."""
-    from geoaft.workflow import exporting
-
     about = exporting.export(study, regime, method, folder, seed, device)
     print(
         f"Wrote {folder}, from seed {about['seed']}. Its test {about['metric']} is "
@@ -177,8 +164,6 @@ def export(
 @app.command()
 def migrate(folders: Folders = None) -> None:
     """Rewrite an earlier release's verdicts under today's tests. It trains nothing."""
-    from geoaft.workflow.migrating import migrate_all
-
     for folder, changed in migrate_all(folders or []):
         print(f"Migrated {folder}: {changed} stored verdicts differ from today's, and are kept")
 
@@ -186,14 +171,10 @@ def migrate(folders: Folders = None) -> None:
 @app.command()
 def schema() -> None:
     """Print the preregistration format as a JSON Schema."""
-    from geoaft.protocol.json_schema import json_schema
-
     print(json.dumps(json_schema(), indent=1))
 
 
-def _warn(file: Path, plan: "Plan") -> None:
-    from geoaft.protocol.feasibility import budget_warnings
-
+def _warn(file: Path, plan: Plan) -> None:
     for warning in budget_warnings(plan):
         print(f"Warning: {file}: {warning}", file=sys.stderr)
 

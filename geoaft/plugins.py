@@ -19,12 +19,10 @@ from importlib.util import decode_source
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from geoaft import registry
 from geoaft.errors import InputError, under, unknown
-
-T = TypeVar("T")
 
 _BASES = {
     "family": "geoaft.geometry.family:Family",
@@ -34,7 +32,7 @@ _BASES = {
 _registering: ContextVar[dict[registry.Component, Any]] = ContextVar("registering")
 
 
-def register(table: str, name: str) -> Callable[[T], T]:
+def register[T](table: str, name: str) -> Callable[[T], T]:
     """Name a `family`, `method` or `task` class, or a `data set` function.
 
     The name exists only for a study that lists the file, and inside `using`.
@@ -76,13 +74,13 @@ class Source:
     text: str
 
     @classmethod
-    def read(cls, path: Path) -> "Source":
+    def read(cls, path: Path) -> Source:
         """As Python reads it, so line ends and a byte order mark do not change the hash."""
         if not path.is_file():
             raise InputError(f"no such file as {path}; give it relative to the preregistration")
         try:
             return cls(path.resolve(), decode_source(path.read_bytes()))
-        except (SyntaxError, UnicodeDecodeError):
+        except SyntaxError, UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
     @property

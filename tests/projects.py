@@ -157,7 +157,7 @@ class Project:
         self.render()
 
     def render(self):
-        blank = patch("geoaft.report.figures.catalogue.draw", return_value=[])
+        blank = patch("geoaft.report.exports.draw", return_value=[])
         with nullcontext() if self.draws_figures else blank:
             write_report(self.root)
 

@@ -25,10 +25,10 @@ class NearestKey(Task):
 
     width: Size = 4
 
-    def problem(self, streams: Sequence[Stream]) -> "Pointing":
+    def problem(self, streams: Sequence[Stream]) -> Pointing:
         return Pointing(self, streams)
 
-    def test_split(self, problem: "Pointing") -> Split:
+    def test_split(self, problem: Pointing) -> Split:
         return next(problem.draws("test"))
 
     def blank_model(self, method: Method) -> Scorer:

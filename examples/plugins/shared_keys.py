@@ -26,10 +26,10 @@ class SharedKeys(Task):
     def facts(self) -> DataFacts:
         return DataFacts(test_examples=EXAMPLES)
 
-    def problem(self, streams: Sequence[Stream]) -> "Pointing":
+    def problem(self, streams: Sequence[Stream]) -> Pointing:
         return Pointing(streams)
 
-    def test_split(self, problem: "Pointing") -> Split:
+    def test_split(self, problem: Pointing) -> Split:
         return problem.split("test")
 
     def blank_model(self, method: Method) -> Scorer:

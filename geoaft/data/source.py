@@ -10,6 +10,7 @@ from geoaft import registry
 from geoaft.data.kinds import Dataset, Graded
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError
+lazy from geoaft.data.files.reading import read
 
 
 def _choose(value: object, info: ValidationInfo) -> str | OwnData:
@@ -39,8 +40,6 @@ def load(data: Data, home: Path, kind: type[Dataset] = Dataset) -> Dataset:
     if isinstance(data, str):
         registered: Dataset = registry.load("data set", data)()
         return registered
-    from geoaft.data.files.reading import read
-
     return read(data, home, numeric_labels=kind is Graded)
 
 

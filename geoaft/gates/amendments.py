@@ -29,11 +29,11 @@ class Terms:
     cells: Mapping[Pair, object]
 
     @classmethod
-    def of(cls, plan: Plan, wording: object, pairs: Sequence[Pair]) -> "Terms":
+    def of(cls, plan: Plan, wording: object, pairs: Sequence[Pair]) -> Terms:
         cells = {pair: plan.cell(*pair) for pair in pairs if _runs(plan, *pair)}
         return cls((wording, plan.protocol.statistics), cells)
 
-    def completed_by(self, later: "Terms", scored: Sequence[Pair]) -> bool:
+    def completed_by(self, later: Terms, scored: Sequence[Pair]) -> bool:
         """Whether the later terms change nothing that had a test score."""
         kept = [later.cells.get(p) == cell for p, cell in self.cells.items() if p in scored]
         return not kept or (self.wording == later.wording and all(kept))

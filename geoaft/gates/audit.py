@@ -35,9 +35,7 @@ class Finding:
     """What the check could neither confirm nor fault."""
 
     @classmethod
-    def of(
-        cls, subject: object, check: str, problems: Iterable[str], detail: str = ""
-    ) -> "Finding":
+    def of(cls, subject: object, check: str, problems: Iterable[str], detail: str = "") -> Finding:
         shown = tuple(islice(problems, _MOST_PROBLEMS + 1))
         if len(shown) > _MOST_PROBLEMS:
             shown = (*shown[:-1], "and more")

@@ -52,7 +52,7 @@ class Comparison:
     """Of a mean over regimes: the differences on each data set that is known to be another."""
 
     @classmethod
-    def of(cls, part: Part, faults: list[str], idle: bool) -> "Comparison":
+    def of(cls, part: Part, faults: list[str], idle: bool) -> Comparison:
         scores, reach, difference = part.scores, part.reach, None
         if is_testable(scores):
             difference = pooled([part]) if part.is_jackknifed else paired(scores, reach)

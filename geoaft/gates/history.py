@@ -25,7 +25,7 @@ class Stored:
     store: Store
 
     @classmethod
-    def read(cls, folder: Path) -> "Stored":
+    def read(cls, folder: Path) -> Stored:
         lock, store = read_lock(folder / layout.LOCK), read_store(folder / layout.METRICS)
         return cls(folder, lock.settled(store.provenance.observed), store)
 

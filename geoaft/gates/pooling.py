@@ -32,7 +32,7 @@ class Part:
     """How many it stands for, which is its weight."""
 
     @classmethod
-    def averaged(cls, parts: Sequence["Part"]) -> "Part":
+    def averaged(cls, parts: Sequence[Part]) -> Part:
         """Of regimes that share their test set, example by example."""
         regimes = sum(part.regimes for part in parts)
         scores = sum((part.regimes * part.scores for part in parts), 0 * parts[0].scores) / regimes
@@ -78,7 +78,7 @@ class ContestedSets:
             variance += weight**2 * (each.widen(own, each.lead + shift) ** 2 - own**2)
         return sqrt(max(0.0, variance))
 
-    def mirrored(self) -> "ContestedSets":
+    def mirrored(self) -> ContestedSets:
         sets = tuple((weight, own, each.mirrored()) for weight, own, each in self.sets)
         return ContestedSets(sets, -self.mean, self.reach)
 
@@ -96,7 +96,7 @@ class Noise:
     is_cautious: bool
 
     @classmethod
-    def of(cls, parts: Sequence[Part], sizes: Sequence[int | None] = ()) -> "Noise":
+    def of(cls, parts: Sequence[Part], sizes: Sequence[int | None] = ()) -> Noise:
         """`sizes` gives the test sets' sizes, where the parts are a pilot's, on validation."""
         sets, regimes, means = [], sum(part.regimes for part in parts), by_seed(parts)
         for part, size in zip(parts, sizes or [None] * len(parts), strict=True):

@@ -28,7 +28,7 @@ class Written:
     """Of the store that it was derived from."""
 
     @classmethod
-    def read(cls, path: Path) -> "Written":
+    def read(cls, path: Path) -> Written:
         is_ranking = path.name == layout.RANKING
         verdicts = [] if is_ranking else ["verdict", "estimate"]
         rows, header = read_table(path, [*KEYS[path.name], *verdicts])

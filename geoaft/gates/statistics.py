@@ -25,7 +25,7 @@ class Bounded(Protocol):
 
     def widen(self, error: float, boundary: float) -> float: ...
 
-    def mirrored(self) -> "Bounded": ...
+    def mirrored(self) -> Bounded: ...
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Contested:
     """The largest possible difference: 1, or 2 between two leads."""
 
     @classmethod
-    def of(cls, differences: Scores, reach: float) -> "Contested":
+    def of(cls, differences: Scores, reach: float) -> Contested:
         wins, losses = (float((sign * differences).clip(0).mean()) / reach for sign in (1, -1))
         return cls(wins, losses, differences.shape[1], reach)
 
@@ -62,7 +62,7 @@ class Contested:
             return error * sqrt(max(1.0, restricted / wald))
         return self.reach * sqrt(restricted / self.examples)
 
-    def mirrored(self) -> "Contested":
+    def mirrored(self) -> Contested:
         return replace(self, wins=self.losses, losses=self.wins)
 
 
@@ -104,7 +104,7 @@ class Difference:
             return -inf, inf
         return min(lower, float(ordered[rank - 1])), max(upper, float(ordered[-rank]))
 
-    def cautious(self, seeds: int, from_seeds: float) -> "Difference":
+    def cautious(self, seeds: int, from_seeds: float) -> Difference:
         """With at most seeds − 1 degrees of freedom, over the seeds' share of the variance.
 
         Satterthwaite's formula squares that share. Where a few seeds make most of the noise and
@@ -133,7 +133,7 @@ class Difference:
                 kept = middle
         return kept
 
-    def _mirrored(self) -> "Difference":
+    def _mirrored(self) -> Difference:
         return replace(
             self,
             mean=-self.mean,
@@ -158,7 +158,7 @@ class Components:
     residual: float
 
     @classmethod
-    def of(cls, differences: Scores) -> "Components":
+    def of(cls, differences: Scores) -> Components:
         """From the two-way mean squares of (seeds, examples). A negative estimate becomes 0."""
         seeds, examples = differences.shape
         by_seed, by_example = differences.mean(1), differences.mean(0)
@@ -175,7 +175,7 @@ class Components:
     def error(self, seeds: int, examples: int) -> tuple[float, float]:
         return crossed_error(self.seed, [(self, examples)], seeds)
 
-    def scaled(self, factor: float) -> "Components":
+    def scaled(self, factor: float) -> Components:
         """Of the differences times a factor."""
         return Components(*(factor**2 * v for v in (self.seed, self.example, self.residual)))
 

@@ -66,7 +66,7 @@ class GeometryResidual(ScoreTerm):
         self.lender: tuple[GeometryResidual, ...] = ()  # in a tuple, so that it is not a child
         family.draw(generator)
 
-    def borrow(self, lender: "GeometryResidual") -> None:
+    def borrow(self, lender: GeometryResidual) -> None:
         """Use another residual's projections and family from now on, and keep only the gate."""
         del self.family, self.query_projection, self.key_projection
         self.lender = (lender,)
@@ -123,7 +123,7 @@ class GeometryResidual(ScoreTerm):
         return found if metric is None else found | {"metric": for_heads(metric, q)}
 
     @property
-    def _owner(self) -> "GeometryResidual":
+    def _owner(self) -> GeometryResidual:
         return self.lender[0] if self.lender else self
 
     def _maps(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ def descending_inwards(parameter: Tensor, low: float, high: float) -> Tensor:
     """The parameter itself. At or past a bound, it gets only gradients that lead back inside."""
     if not torch.is_grad_enabled():
         return parameter
-    found: Tensor = _Inwards.apply(parameter, low, high)  # type: ignore[no-untyped-call]
+    found: Tensor = _Inwards.apply(parameter, low, high)
     return found
 
 

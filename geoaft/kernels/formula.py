@@ -26,10 +26,10 @@ class Formula:
     def __call__(self, *arguments: object) -> Tensor:
         return self.function(*arguments)
 
-    def of(self, *parameters: Tensor | None) -> "Score":
+    def of(self, *parameters: Tensor | None) -> Score:
         return Score((self,), parameters)
 
-    def around(self, inner: "Score", *parameters: Tensor | None) -> "Score":
+    def around(self, inner: Score, *parameters: Tensor | None) -> Score:
         """For a formula of (the inner formula, u, v, its own parameters, the inner one's)."""
         return Score((self, *inner.formulas), (*parameters, *inner.parameters))
 

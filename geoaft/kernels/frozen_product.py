@@ -27,7 +27,7 @@ class FrozenProduct:
         return _multiply(x, self._laid_out, self.bias)
 
     @cached_property
-    def transposed(self) -> "FrozenProduct":
+    def transposed(self) -> FrozenProduct:
         return FrozenProduct(self.weight.T)
 
     @cached_property
@@ -53,7 +53,7 @@ def _has_onednn() -> bool:
     x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
     try:
         return torch.equal(_multiply(x, _lay_out(x + 1), x[:, 0] + 1), x @ (x + 1).T + x[:, 0] + 1)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 
@@ -71,7 +71,7 @@ class FrozenLinear(nn.Linear):
             return super().forward(input)
         if torch.is_autocast_enabled("cpu"):  # the laid-out matrix is float32
             return super().forward(input)
-        out: Tensor = _Frozen.apply(input, self._product)  # type: ignore[no-untyped-call]
+        out: Tensor = _Frozen.apply(input, self._product)
         return out
 
     @cached_property

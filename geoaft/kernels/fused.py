@@ -35,8 +35,10 @@ def fused_attention(
     seed = dropout_seed(q.device) if context.dropout else None
     rules = (context.mask, context.bias, seed, signature, float(context.scale))
     flags = (bool(context.is_causal), float(context.dropout))
+    if torch.compiler.is_compiling():  # it refuses one tensor for two inputs, as tied maps are
+        tokens, parameters = ([x.view_as(x) for x in each] for each in (tokens, parameters))
     if torch.is_grad_enabled():
-        out: Tensor = _Attention.apply(*tokens, u, v, *rules, *flags, *parameters)  # type: ignore[no-untyped-call]
+        out: Tensor = _Attention.apply(*tokens, u, v, *rules, *flags, *parameters)
     else:
         out, _ = _run_forward(*tokens, u, v, joined(q, parameters), *rules, *flags)
     out = out if out.shape[3] == values.shape[3] else out[..., : values.shape[3]]

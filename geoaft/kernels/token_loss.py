@@ -12,7 +12,7 @@ _LOGITS_AT_ONCE = {"cpu": 6 * 2**20, "cuda": 2**27}
 
 def token_losses(hidden: Tensor, vocabulary: FrozenProduct, targets: Tensor) -> Tensor:
     """−log softmax(hidden Wᵀ)[target], for hidden (tokens, width) and targets (tokens,)."""
-    losses: Tensor = _Losses.apply(hidden, vocabulary, targets)  # type: ignore[no-untyped-call]
+    losses: Tensor = _Losses.apply(hidden, vocabulary, targets)
     return losses
 
 

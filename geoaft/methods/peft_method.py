@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 import torch
 from pydantic import ConfigDict, PrivateAttr
 from torch import nn
+lazy from peft import PEFT_TYPE_TO_CONFIG_MAPPING, PromptLearningConfig, get_peft_model
 
 from geoaft.errors import InputError, unknown
 from geoaft.methods.method import Method
@@ -69,14 +70,10 @@ class Peft(Method):
         return "lora" if self.peft_type.upper() == "LORA" else None
 
     def needs_whole_model(self) -> bool:
-        from peft import PromptLearningConfig
-
         return issubclass(_config_class(self.peft_type), PromptLearningConfig)
 
     def wrap(self, model: Any, generator: torch.Generator) -> nn.Module:
         """A prompt lives in the PeftModel. Other types change the model, which runs faster bare."""
-        from peft import get_peft_model
-
         options = deepcopy(self.options)
         if self.needs_whole_model():
             options = self._prompt_defaults(model) | options
@@ -114,8 +111,6 @@ def config_fields(peft_type: object) -> dict[str, Field[Any]]:
 
 
 def _config_class(name: object) -> Any:
-    from peft import PEFT_TYPE_TO_CONFIG_MAPPING
-
     classes = {
         kind.value: config
         for kind, config in PEFT_TYPE_TO_CONFIG_MAPPING.items()

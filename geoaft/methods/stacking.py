@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import TypeVar
 
 import torch
 from torch import nn
 
-Model = TypeVar("Model", bound=nn.Module)
 
-
-def stack(models: Sequence[Model]) -> Model:
+def stack[Model: nn.Module](models: Sequence[Model]) -> Model:
     """Join models of one shape along the first axis of every parameter and buffer.
 
     One model is its own stack, and may have any shape.

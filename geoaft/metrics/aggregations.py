@@ -35,7 +35,9 @@ def f1(predictions: Array, targets: Array, weights: Array) -> Array:
 def macro_f1(predictions: Array, targets: Array, weights: Array) -> Array:
     """The mean over the classes that are predicted or present."""
     right, predicted, actual = _counts(predictions, targets, weights)
-    return _ratio(_ratio(2 * right, predicted + actual).sum(1), (predicted + actual > 0).sum(1))
+    return _ratio(
+        _ratio(2 * right, predicted + actual).sum(1), (predicted + actual > 0).sum(1, float)
+    )
 
 
 def mcc(predictions: Array, targets: Array, weights: Array) -> Array:
@@ -77,6 +79,6 @@ def _ranks(values: Array, weights: Array) -> Array:
 def _counts(predictions: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:
     """(samples, classes): the right predictions, all predictions, and the true members."""
     predicted, actual = predictions.astype(np.intp), targets.astype(np.intp)
-    classes = max(2, predicted.max() + 1, actual.max() + 1)
+    classes = max(2, int(predicted.max()) + 1, int(actual.max()) + 1)
     right = _totals(actual, weights * (predicted == actual), classes)
     return right, _totals(predicted, weights, classes), _totals(actual, weights, classes)

@@ -1,7 +1,7 @@
 """`attach`: a method becomes part of a model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -22,12 +22,11 @@ from geoaft.models.unchecked import refuse_if_unchecked
 from geoaft.models.unsupplied import note_origins
 from geoaft.models.unwrapping import ADAPTER, pretrained
 
-Model = TypeVar("Model", bound=nn.Module)
 Batch = Mapping[str, Any] | Sequence[Any]
 """A model's keyword arguments, or a SentenceTransformer's texts."""
 
 
-def attach(
+def attach[Model: nn.Module](
     model: Model,
     config: GeoAFTConfig,
     calibration: Batch | None = None,
@@ -72,7 +71,7 @@ def attach(
     return model
 
 
-def compile_router(model: Model, batch: Batch) -> Model:
+def compile_router[Model: nn.Module](model: Model, batch: Batch) -> Model:
     """Replace each head's mixture by its one best operator, judged on a batch of training inputs.
 
     The choice is saved with the adapter. The router no longer trains afterwards.

@@ -42,11 +42,11 @@ class Call:
     softcap: float | None
     sinks: Tensor | None
 
-    def ungrouped(self) -> "Call":
+    def ungrouped(self) -> Call:
         """With a head of keys and of values for every head of queries."""
         return replace(self, k=ungrouped(self.k, self.q), v=ungrouped(self.v, self.q))
 
-    def only(self, heads: list[int]) -> "Call":
+    def only(self, heads: list[int]) -> Call:
         if len(heads) == self.q.shape[1]:
             return self
         tensors = {name: getattr(self, name) for name in ("q", "k", "v", "mask", "bias")}

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+lazy from huggingface_hub import hf_hub_download
+lazy from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
 from geoaft.errors import InputError
 from geoaft.hashing import sha256
 from geoaft.run_context import RunContext
@@ -44,9 +47,6 @@ def _file_hash(path: Path, modified: int) -> str:
 
 @cache
 def _commit(name: str, revision: str) -> str:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision or None)).parent.name
     except GatedRepoError:

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+lazy from torchao import quantization as ao
 
 Precision = Literal["fp32", "bf16", "int8", "int4"]
 _GROUP = 32
@@ -22,8 +23,6 @@ def store(tensor: Tensor, precision: Precision) -> Stored:
         return Stored(tensor, tensor.nbytes)
     if precision == "bf16":
         return Stored(tensor.bfloat16().float(), tensor.numel() * 2)
-    from torchao import quantization as ao
-
     layer = nn.Linear(tensor.shape[1], tensor.shape[0], bias=False, device="meta")
     layer.weight = nn.Parameter(tensor.bfloat16(), requires_grad=False)
     groups = ao.PerAxis(0) if tensor.shape[1] % _GROUP else ao.PerGroup(_GROUP)

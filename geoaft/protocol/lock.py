@@ -70,7 +70,7 @@ class Lock(Options):
         """What each revision decided, without when. Equal histories are the same study."""
         return [(r.protocol_hash, r.hashes(), r.reason, r.changes) for r in self.revisions]
 
-    def settled(self, observed: Mapping[str, Observed]) -> "Lock":
+    def settled(self, observed: Mapping[str, Observed]) -> Lock:
         """For reading a store. Jobs are named by the lock as it was written."""
         revisions = tuple(revision.settled(observed) for revision in self.revisions)
         return self.model_copy(update={"revisions": revisions})
@@ -100,7 +100,7 @@ class Lock(Options):
             for n, block in enumerate(blocks)
         ]
 
-    def continues(self, other: "Lock") -> bool:
+    def continues(self, other: Lock) -> bool:
         """Whether this is the other lock, or the other with more amendments."""
         return self.history()[: len(other.revisions)] == other.history()
 
@@ -133,7 +133,7 @@ def read_document(path: Path) -> dict[str, Any]:
             raise
         except FileNotFoundError:
             raise InputError("no such file") from None
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             raise InputError("this lock is damaged; restore it from version control") from None
     return document
 

@@ -46,7 +46,7 @@ class Regime(Options):
     observed: Observed | None = Field(default=None, exclude_if=unused)
     """In a lock: of imported results that existed when it was frozen."""
 
-    def settled(self, observed: Observed | None) -> "Regime":
+    def settled(self, observed: Observed | None) -> Regime:
         if (observed := self.observed or observed) is None:
             return self
         facts = observed.model_dump(include={"test_examples", "test_digest"})
@@ -89,7 +89,7 @@ class Regime(Options):
         data, needed = self.setting.data, any(m.aggregation for m in self.metrics.values())
         return (data.test_rows or data.test_examples or 0) * needed
 
-    def is_paired_with(self, other: "Regime") -> bool:
+    def is_paired_with(self, other: Regime) -> bool:
         """Whether two regimes of a sweep have scores that match, one for one."""
         if "redrawn" in (self.design, other.design):
             return self.design == other.design

@@ -7,14 +7,13 @@ from functools import reduce
 from itertools import product
 from math import prod
 from operator import getitem
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from geoaft.errors import InputError
 from geoaft.options import Options
 
 Axes = Mapping[str, Sequence[Any]]
 """Values by option. A dotted option, such as `teacher.p`, reaches into a block."""
-T = TypeVar("T", bound=Options)
 
 
 def size(axes: Axes, one_at_a_time: bool = False) -> int:
@@ -41,7 +40,7 @@ def unequal_trials(count: int, trials: int) -> InputError:
 
 
 @dataclass(frozen=True)
-class Variants(Generic[T]):
+class Variants[T: Options]:
     """Validated combinations, with axes in alphabetical order and the last varying fastest."""
 
     items: list[T]
@@ -56,7 +55,7 @@ class Variants(Generic[T]):
         axes: Axes,
         block: str,
         one_at_a_time: bool = False,
-    ) -> "Variants[T]":
+    ) -> Variants[T]:
         """`block` is the key that holds the axes, for error messages."""
         keys = sorted(axes)
         items = []

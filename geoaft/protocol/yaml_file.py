@@ -91,7 +91,7 @@ class _Reader:
             return node.value
         try:
             return self.yaml.constructor.construct_object(node)
-        except (ValueError, LookupError):  # thousands of digits, or a tag that does not fit
+        except ValueError, LookupError:  # thousands of digits, or a tag that does not fit
             raise InputError(f"cannot read {node.value!r:.60}; if it is text, quote it") from None
 
     def _mapping(self, node: MappingNode) -> dict[str, Any]:

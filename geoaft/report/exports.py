@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from geoaft import files
 from geoaft.report.latex import latex
 from geoaft.report.table import Table
+lazy from geoaft.report.figures.catalogue import draw  # the audit needs no matplotlib
 
 
 class Picture(NamedTuple):
@@ -46,8 +47,6 @@ class Exports:
         return path
 
     def draw(self) -> list[list[Picture]]:
-        from geoaft.report.figures.catalogue import draw  # the audit needs no matplotlib
-
         return [
             [Picture(path + f"-{n}" * (n > 1), part) for n, part in enumerate(draw(*request), 1)]
             for path, request in self.figures

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import floor, log10
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from geoaft.measures import Metric
 
-T = TypeVar("T")
 ABSENT = "–"
 GATE_VERDICTS = (
     "passed",
@@ -60,7 +59,7 @@ def or_zero(value: Any) -> float:
     return 0.0 if pd.isna(value) else float(value)
 
 
-def chunks(items: Sequence[T], most: int) -> list[list[T]]:
+def chunks[T](items: Sequence[T], most: int) -> list[list[T]]:
     return [list(items[at : at + most]) for at in range(0, len(items), most)]
 
 

@@ -22,7 +22,7 @@ class Strip:
     """Shaded. It may end at infinity."""
 
     @classmethod
-    def of(cls, row: Row, found: Comparison | None, band: tuple[float, float | None]) -> "Strip":
+    def of(cls, row: Row, found: Comparison | None, band: tuple[float, float | None]) -> Strip:
         estimate, lower, upper = np.array([row.estimate, row.lower, row.upper], float).tolist()
         seeds = by_seed(found.parts).tolist() if found and found.parts else []
         low, high = band
@@ -43,7 +43,7 @@ class Scale:
     high: float
 
     @classmethod
-    def of(cls, *strips: Strip) -> "Scale":
+    def of(cls, *strips: Strip) -> Scale:
         values = np.array([v for s in strips for v in (s.estimate, s.lower, s.upper, *s.seeds)])
         values = np.r_[0, values, [end for each in strips for end in each.band]]
         return cls(*np.quantile(values[np.isfinite(values)], [0, 1]).tolist())

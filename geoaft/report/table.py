@@ -64,7 +64,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def used(self) -> "Table":
+    def used(self) -> Table:
         """Without the columns that have nothing in them."""
         empty = ("", numbers.ABSENT)
         kept = [

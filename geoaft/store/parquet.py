@@ -31,7 +31,7 @@ def read_table(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, dict[s
             with pq.ParquetFile(path) as file:
                 table = file.read()
             header = json.loads((table.schema.metadata or {})[_KEY])
-        except (pa.ArrowException, OSError, KeyError, ValueError):
+        except pa.ArrowException, OSError, KeyError, ValueError:
             raise InputError("damaged, or not written by GeoAFT") from None
         if (found := header.get("format")) not in (1, FORMAT):
             raise InputError(f"format {found!r} needs a later GeoAFT; upgrade it")

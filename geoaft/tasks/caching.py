@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from filelock import FileLock
@@ -13,10 +13,9 @@ from geoaft import files
 from geoaft.hashing import sha256
 
 Tensors = dict[str, Tensor]
-M = TypeVar("M", bound=Callable[..., Any])
 
 
-def memoized(method: M) -> M:
+def memoized[M: Callable[..., Any]](method: M) -> M:
     """Keep a method's results on its object, for all of a job's fits. Callers alter none."""
 
     @wraps(method)

@@ -11,7 +11,7 @@ class Compression(NamedTuple):
     axes: Tensor  # (width, latent dimension)
 
     @classmethod
-    def fit(cls, train: Tensor, dim: int | None, centre: bool = True) -> "Compression":
+    def fit(cls, train: Tensor, dim: int | None, centre: bool = True) -> Compression:
         """PCA of training features, scaled so that a latent coordinate has mean square 1."""
         mean = train.mean(0) * centre
         axes = torch.linalg.svd(train - mean, full_matrices=False).Vh[:dim]

@@ -19,7 +19,7 @@ from geoaft.tasks.streams import Stream
 from geoaft.tasks.task import Task
 
 
-class DatasetTask(Task, Generic[D]):
+class DatasetTask(Task, Generic[D]):  # noqa: UP046
     design: ClassVar[Design] = "crossed"
     takes: ClassVar[type[D]]
     predicts_tokens: ClassVar[bool] = False

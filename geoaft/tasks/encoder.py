@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -24,9 +24,9 @@ from geoaft.tasks.frozen_forward import (
     refuse_too_many,
 )
 from geoaft.tasks.split_data import SplitData, digest
-
-if TYPE_CHECKING:
-    from geoaft.models.backbone import Backbone
+lazy from geoaft.models.backbone import Backbone
+lazy from geoaft.models.narrowing import narrow_by
+lazy from geoaft.models.sites import find_sites
 
 Pixels = Annotated[int, Field(ge=4, le=1024)]
 _MOST_EXTRA_TOKENS = 32  # of an image, such as class and register tokens
@@ -54,7 +54,7 @@ class Encoder:
             return locate(self.model, self.data.context)
 
     @property
-    def backbone(self) -> "Backbone":
+    def backbone(self) -> Backbone:
         if self.qk_dim:
             return self._narrow_backbone
         return _backbone(*self._loading, self.data.context.workers)
@@ -64,9 +64,8 @@ class Encoder:
         return self.checkpoint, self.precision, self.data.context.device, self.predicts_tokens
 
     @cached_property
-    def _narrow_backbone(self) -> "Backbone":
+    def _narrow_backbone(self) -> Backbone:
         """It depends on the training data, so no other encoder shares it."""
-        from geoaft.models.narrowing import narrow_by
 
         def narrows() -> Any:
             train = self.data.division.train
@@ -82,8 +81,6 @@ class Encoder:
         return _backbone.__wrapped__(*self._loading, self.data.context.workers, narrows)
 
     def check_qk_dim(self) -> None:
-        from geoaft.models.sites import find_sites
-
         if self.qk_dim and self.qk_dim > (most := find_sites(self.backbone.blank)[0].head_dim):
             raise InputError(f"this model's heads have only {most} dimensions", "qk_dim")
 
@@ -157,7 +154,5 @@ class Encoder:
 
 
 @lru_cache(maxsize=2)
-def _backbone(*arguments: Any) -> "Backbone":
-    from geoaft.models.backbone import Backbone  # transformers takes seconds to load
-
+def _backbone(*arguments: Any) -> Backbone:
     return Backbone(*arguments)

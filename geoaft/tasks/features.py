@@ -41,7 +41,8 @@ class Features:
         if modality == "features" and encoder.model is not None:
             raise InputError("this data already holds numeric features; remove the model", "model")
         if modality == "features":
-            if not np.ptp(self._table.inputs[self.data.division.train], axis=0).any():
+            train = self._table.inputs[self.data.division.train]
+            if (train == train[0]).all():
                 raise InputError("every training row has the same features; add some that vary")
         else:
             encoder.check_reads(modality == "images")

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+lazy from PIL import Image
 
 from geoaft.errors import InputError
 from geoaft.tasks.caching import Tensors
 from geoaft.tasks.packing import Pooling, similar_lengths
-
-if TYPE_CHECKING:
-    from geoaft.models.backbone import Backbone
+lazy from geoaft.models.backbone import Backbone
+lazy from geoaft.models.narrowing import Moments
+lazy from geoaft.models.sites import find_sites
 
 MAX_BYTES = 2**34
 """Of one split's states."""
@@ -42,7 +43,7 @@ class TokenInputs(Inputs):
         self.lengths = torch.tensor([len(ids) for ids in tokens["input_ids"]])
 
     @classmethod
-    def of(cls, backbone: "Backbone", texts: np.ndarray, max_tokens: int) -> "TokenInputs":
+    def of(cls, backbone: Backbone, texts: np.ndarray, max_tokens: int) -> TokenInputs:
         """`texts` is (examples,), or (examples, 2) for pairs."""
         tokenizer = backbone.tokenizer
         columns = texts.reshape(len(texts), -1).T.tolist()
@@ -65,7 +66,7 @@ class TokenInputs(Inputs):
 class ImageInputs(Inputs):
     """Resized to a square, with no crop, and normalised as the model's processor would."""
 
-    def __init__(self, backbone: "Backbone", images: Any, rows: Sequence[int], size: int) -> None:
+    def __init__(self, backbone: Backbone, images: Any, rows: Sequence[int], size: int) -> None:
         self.images, self.rows, self.size = images, rows, size
         settings = backbone.image_settings
         self.mean, self.sd = (torch.tensor(settings[key]) for key in ("image_mean", "image_std"))
@@ -83,14 +84,12 @@ class ImageInputs(Inputs):
 
 def resized(images: Sequence[np.ndarray], size: int, mode: str) -> Tensor:
     """(images, size, size) or with 3 channels last, from 0 to 1."""
-    from PIL import Image
-
     opened = (Image.fromarray(image).convert(mode) for image in images)
     squares = [np.asarray(image.resize((size, size), Image.Resampling.BICUBIC)) for image in opened]
     return torch.from_numpy(np.stack(squares)) / 255
 
 
-def refuse_too_many(backbone: "Backbone", most: int, count: Callable[[], int]) -> None:
+def refuse_too_many(backbone: Backbone, most: int, count: Callable[[], int]) -> None:
     """A split's tokens are counted only if there may be too many: there are at `most` so many."""
     each = 4 * backbone.config.hidden_size
     if most * each > MAX_BYTES and (size := count() * each) > MAX_BYTES:
@@ -100,7 +99,7 @@ def refuse_too_many(backbone: "Backbone", most: int, count: Callable[[], int]) -
         )
 
 
-def lower_states(backbone: "Backbone", inputs: Inputs, layers: int) -> Tensors:
+def lower_states(backbone: Backbone, inputs: Inputs, layers: int) -> Tensors:
     """What `Sequences` holds, below the top `layers` layers."""
     shape = (int(inputs.lengths.sum()), backbone.config.hidden_size)
     states, starts = torch.empty(shape), inputs.lengths.cumsum(0) - inputs.lengths
@@ -109,7 +108,7 @@ def lower_states(backbone: "Backbone", inputs: Inputs, layers: int) -> Tensors:
     return {"states": states, "lengths": inputs.lengths}
 
 
-def embeddings(backbone: "Backbone", inputs: Inputs, pooling: Pooling) -> Tensor:
+def embeddings(backbone: Backbone, inputs: Inputs, pooling: Pooling) -> Tensor:
     """The model's pooled outputs, with unit length."""
     pooled = torch.empty(len(inputs.lengths), backbone.config.hidden_size)
     for chosen, batch, real in _batches(backbone, inputs, 0):
@@ -119,10 +118,6 @@ def embeddings(backbone: "Backbone", inputs: Inputs, pooling: Pooling) -> Tensor
 
 def principal_directions(loading: Sequence[Any], inputs: Inputs, count: int) -> Tensors:
     """Of each head's queries and keys, in the uncut model that `Backbone(*loading)` is."""
-    from geoaft.models.backbone import Backbone
-    from geoaft.models.narrowing import Moments
-    from geoaft.models.sites import find_sites
-
     backbone = Backbone(*loading, narrows=lambda: moments)  # type: ignore[misc]
     moments: list[Moments] = [Moments() for _ in find_sites(backbone.blank)]
     for chosen in similar_lengths(inputs.lengths, backbone.device):
@@ -134,7 +129,7 @@ def principal_directions(loading: Sequence[Any], inputs: Inputs, count: int) -> 
 
 
 def _batches(
-    backbone: "Backbone", inputs: Inputs, layers: int
+    backbone: Backbone, inputs: Inputs, layers: int
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     def run(chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         batch = backbone.lower(inputs.batch(chosen.tolist()), layers)

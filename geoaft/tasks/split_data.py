@@ -20,6 +20,7 @@ from geoaft.measures import DataFacts
 from geoaft.run_context import RunContext
 
 D = TypeVar("D", bound=Dataset, covariant=True)
+"""As a type parameter it would be inferred invariant, from the cached properties."""
 
 _KINDS: dict[type[Dataset], str] = {
     kinds.Labelled: "labelled examples",
@@ -32,7 +33,7 @@ _KINDS: dict[type[Dataset], str] = {
 
 
 @dataclass(frozen=True)
-class SplitData(Generic[D]):
+class SplitData(Generic[D]):  # noqa: UP046
     """Nothing is read until it is needed."""
 
     source: Data

@@ -19,7 +19,7 @@ class TargetScale(NamedTuple):
     sd: float
 
     @classmethod
-    def of(cls, training_targets: NDArray[np.float64]) -> "TargetScale":
+    def of(cls, training_targets: NDArray[np.float64]) -> TargetScale:
         return cls(float(training_targets.mean()), float(training_targets.std()))
 
     def standardise(self, targets: Tensor) -> Tensor:

@@ -73,7 +73,7 @@ def peak_bytes(work: Callable[[], object], device: str = "cpu") -> int:
         return torch.cuda.max_memory_allocated() - before
     try:
         changes = _allocations(work)
-    except (AttributeError, TypeError):  # torch has changed its private record of a profile
+    except AttributeError, TypeError:  # torch has changed its private record of a profile
         changes = _allocations_from_trace(work)
     in_order = (nbytes for _, nbytes in sorted(changes, key=itemgetter(0)))
     return max(accumulate(in_order, initial=0))

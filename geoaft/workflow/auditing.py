@@ -15,6 +15,7 @@ from geoaft.report.page import report_problems
 from geoaft.run_context import Device
 from geoaft.store import layout
 from geoaft.workflow.studies import find
+lazy from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
 
 
 class Replay(NamedTuple):
@@ -67,8 +68,6 @@ def audit_folder(folder: Path, replay: Replay = _NO_REPLAY) -> list[Finding]:
                 f"{folder}: a replay would execute {', '.join(code)}; "
                 "read that code, and then add --run-plugins"
             )
-        from geoaft.workflow.replaying import replay_fits  # only a replay loads torch
-
         findings.append(replay_fits(results, replay.fits, replay.device))
     return findings
 

@@ -5,15 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from geoaft import files
 from geoaft.protocol.lock import Judged, read_lock
 from geoaft.store import layout
 from geoaft.workflow.studies import FrozenStudy, refuse_foreign_results
-
-if TYPE_CHECKING:
-    from geoaft.gates.history import Stored
+lazy from geoaft.gates.history import Stored
+lazy from geoaft.workflow.storing import store_records
 
 
 def seen_so_far(study: FrozenStudy) -> list[Judged]:
@@ -44,7 +42,7 @@ def take_over(study: FrozenStudy) -> None:
     files.write(study.cells_lock, lock)
 
 
-def keep(result: "Stored", folder: Path) -> None:
+def keep(result: Stored, folder: Path) -> None:
     """Copy a result among a folder's earlier ones, unless it is there already."""
     kept = layout.earlier_folders(folder)
     if any(result.identity == result.read(each).identity for each in kept):
@@ -60,11 +58,8 @@ def keep(result: "Stored", folder: Path) -> None:
 
 
 @contextmanager
-def _scored(study: FrozenStudy) -> Iterator[list["Stored"]]:
+def _scored(study: FrozenStudy) -> Iterator[list[Stored]]:
     """The study's results that have test scores. Of one revision's, the first is what was seen."""
-    from geoaft.gates.history import Stored  # a run with nothing to keep loads no statistics
-    from geoaft.workflow.storing import store_records
-
     places = (study.published, study.folder)
     folders = [*places, *(each for place in places for each in layout.earlier_folders(place))]
     found = [Stored.read(each) for each in folders if (each / layout.METRICS).exists()]

@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
+lazy from rich.console import Console
+lazy from rich.progress import track
 
 from geoaft.data.piloted import FOLDER
 from geoaft.errors import InputError, under
@@ -24,6 +26,15 @@ from geoaft.store import layout
 from geoaft.training.pilot import job_seconds, tasks_on_data
 from geoaft.workflow import data_notes, gpus, resources, terminal
 from geoaft.workflow.studies import project_of_file
+lazy from geoaft.gates.power import WANTED_POWER
+lazy from geoaft.workflow.piloting import (
+    as_piloted,
+    edges,
+    forecast,
+    pilot_cells,
+    piloted_pairs,
+    proposed_grids,
+)
 
 _TIMED_CELLS, _TIMING_SECONDS = 12, 20
 
@@ -159,19 +170,6 @@ def _state(file: Path) -> str:
 
 
 def show_pilot(file: Path, plan: Plan, cores: int, device: Device) -> None:
-    from rich.console import Console
-    from rich.progress import track
-
-    from geoaft.gates.power import WANTED_POWER
-    from geoaft.workflow.piloting import (
-        as_piloted,
-        edges,
-        forecast,
-        pilot_cells,
-        piloted_pairs,
-        proposed_grids,
-    )
-
     with _context(file, device) as context:
         cells = pilot_cells(plan, cores, context)
         piloted = dict(

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+lazy import torch
+
 from geoaft.errors import under
 from geoaft.protocol.cell import Job
 from geoaft.run_context import Device, RunContext
@@ -13,6 +15,8 @@ from geoaft.store import layout
 from geoaft.store.record import read_record
 from geoaft.workflow import gpus, lifeline
 from geoaft.workflow.studies import FrozenStudy
+lazy from geoaft.runners.imported import files_of
+lazy from geoaft.store.metrics import read_store
 
 SAY = partial(print, flush=True)
 
@@ -36,9 +40,6 @@ def _refuse_other_files(study: FrozenStudy, job: Job) -> None:
     """A lock that is older than its results has no hash of them. The published store does."""
     if not (study.published / layout.METRICS).exists():
         return
-    from geoaft.runners.imported import files_of
-    from geoaft.store.metrics import read_store
-
     then, plan = read_store(study.published / layout.METRICS).provenance, study.lock.current
     if then.lock_seal == plan.seal and (observed := then.observed.get(job.cell.regime)):
         data = job.cell.setting.data.model_copy(update={"hashes": observed.hashes})
@@ -54,8 +55,6 @@ def placed(study: FrozenStudy, device: Device, workers: int = 1) -> Iterator[Run
         if device == "cpu":
             yield context
             return
-        import torch
-
         if (count := torch.cuda.device_count()) > 1:
             with gpus.free_slot() as slot, torch.cuda.device(slot % count):
                 yield context

@@ -59,5 +59,5 @@ def _git_commit(project: Path) -> str | None:
     command = ["git", "-C", str(project), "rev-parse", "HEAD"]
     try:
         return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None

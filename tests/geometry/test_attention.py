@@ -131,10 +131,15 @@ def test_torch_compile_takes_attention_as_one_graph(family):
 
 @pytest.mark.filterwarnings("ignore")
 @torch.no_grad()
-def test_a_jit_trace_records_the_kernel_and_not_its_first_result():
+def test_an_export_records_the_kernel_and_not_its_first_result():
     residual, (q, other) = opened({"family": "lp"}, torch.float32), torch.randn(2, 1, HEADS, 5, 6)
     residual.requires_grad_(False)
-    traced = torch.jit.trace(lambda x: geoaft.attention(x, x, x, residual), q)
+
+    class Attention(torch.nn.Sequential):
+        def forward(self, x):
+            return geoaft.attention(x, x, x, self[0])
+
+    traced = torch.export.export(Attention(residual), (q,)).module()
     torch.testing.assert_close(traced(other), geoaft.attention(other, other, other, residual))
 
 

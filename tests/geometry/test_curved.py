@@ -1,4 +1,4 @@
-import warnings
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ import torch
 from geoaft import GeometryResidual
 from geoaft.geometry.family import build_family
 
-with warnings.catch_warnings(action="ignore"):  # geoopt still uses TorchScript
+with patch("torch.jit.script", lambda f: f, create=True):  # geoopt still uses TorchScript
     import geoopt
 
 

@@ -30,10 +30,10 @@ class Case:
     context: Context
     out_grad: Tensor
 
-    def with_context(self, **changes: object) -> "Case":
+    def with_context(self, **changes: object) -> Case:
         return replace(self, context=replace(self.context, **changes))
 
-    def with_dtype(self, dtype: torch.dtype) -> "Case":
+    def with_dtype(self, dtype: torch.dtype) -> Case:
         """As under autocast: the geometry stays in float32."""
         wide = ("q", "k", "values", "out_grad")
         return replace(self, **{name: getattr(self, name).to(dtype) for name in wide})

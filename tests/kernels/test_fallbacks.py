@@ -151,3 +151,17 @@ for page in near[10_000:12_000:100]:
 
 def test_kernels_compile_where_free_pages_lie_gigabytes_apart_as_cuda_leaves_them():
     subprocess.run([sys.executable, "-c", SCATTERED_MEMORY], check=True)
+
+
+FIRST_USE_IS_COMPILED = """
+import geoaft, torch
+residual, q = geoaft.GeometryResidual("dot", 2, 8, tied=True), torch.randn(1, 2, 5, 8)
+step = lambda: geoaft.attention(q, q, q, residual)
+found = torch.compile(step, fullgraph=True, backend="eager")()
+torch.testing.assert_close(found, geoaft.attention(q, q, q, residual))
+"""
+
+
+@pytest.mark.slow
+def test_a_compiled_function_may_be_first_to_name_attention_and_may_repeat_a_tensor():
+    subprocess.run([sys.executable, "-c", FIRST_USE_IS_COMPILED], check=True)

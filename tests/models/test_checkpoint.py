@@ -1,6 +1,5 @@
 from unittest.mock import Mock
 
-import huggingface_hub
 import pytest
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
@@ -20,6 +19,6 @@ def test_a_model_that_the_hub_withholds_says_why(error, message, monkeypatch, tm
     def download(*_, **__):
         raise error("401 Client Error.\n\nMore.", response=Mock(headers={}))
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr("geoaft.models.checkpoint.hf_hub_download", download)
     with pytest.raises(InputError, match=message):
         locate("some/model", RunContext(tmp_path, tmp_path))

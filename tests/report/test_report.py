@@ -154,7 +154,7 @@ def test_users_names_stay_text_in_the_page_the_figures_and_the_tables(awkward):
 def test_limits_credits_and_studies_not_run_come_from_the_locks(awkward):
     expected = [
         "Every precision but fp32 is emulated",
-        "size is confounded with its pretraining",
+        "size is confounded with any change of pretraining",
         "cover the adapted layers and the head only",
         "3 in @a/../b",
         "The features of @a/../b are age and <i>.",

@@ -83,7 +83,9 @@ def taxonomy(home):
 def test_unadapted_ranking_is_by_the_models_cosine(taxonomy):
     rows, problem = taxonomy.division.validation, taxonomy.problem(STREAMS[:1])
     cosines = taxonomy.features("leaves", rows) @ taxonomy.features("inner", taxonomy.candidates).T
-    expected = list(map(average_precision_score, taxonomy.dataset.ancestors[rows], cosines))
+    expected = list(
+        map(average_precision_score, taxonomy.dataset.ancestors[rows], cosines, strict=True)
+    )
     found = problem.evaluate(problem.model(method("base"), 0), problem.validation)
     assert found["average_precision"][0].tolist() == pytest.approx(expected, abs=1e-6)
 

@@ -296,7 +296,7 @@ def test_frozen_products_have_torchs_values_and_gradients():
 def test_the_linear_probe_is_scikit_learns_logistic_regression():
     labels = torch.arange(200) % 3
     features = torch.randn(200, 5).double() + labels.unsqueeze(1)
-    expected = LogisticRegression(C=1 / (200 * 0.01), tol=1e-10).fit(features, labels)
+    expected = LogisticRegression(alpha=200 * 0.01, tol=1e-10).fit(features, labels)
     tiny.assert_same(regress((features, labels), 3, 0.01)[0], torch.tensor(expected.coef_), 1e-3)
 
 
@@ -405,4 +405,4 @@ def test_a_geometry_beside_all_linear_lora_has_the_parameters_of_both_and_trains
     together, *apart, head = sizes
     assert together == sum(apart) - head
     before, after = (trainable(f(texts, both).model) for f in (untrained, fit))
-    assert not any(map(torch.equal, before, after))
+    assert not any(map(torch.equal, before, after, strict=True))

@@ -94,7 +94,7 @@ def test_methods_and_sweep_values_share_their_teacher_data_and_order():
 
     reference = first_batch("toy:steps=5", "geometry")
     for pair in (("toy:steps=5", "lora"), ("toy:steps=9", "base")):
-        assert all(map(torch.equal, first_batch(*pair), reference))
+        assert all(map(torch.equal, first_batch(*pair), reference, strict=True))
     assert not torch.equal(first_batch("other", "geometry").q, reference.q)
 
 

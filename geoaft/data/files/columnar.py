@@ -27,11 +27,11 @@ class Column:
     """Each row's place in `cells`."""
 
     @classmethod
-    def of(cls, cells: pa.Array) -> "Column":
+    def of(cls, cells: pa.Array) -> Column:
         encoded = cells.dictionary_encode()
         return cls(encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64))
 
-    def renamed(self, cells: Sequence[str]) -> "Column":
+    def renamed(self, cells: Sequence[str]) -> Column:
         """With another text for each distinct cell. Those that are now equal become one."""
         merged = Column.of(pa.array(cells, pa.string()))
         return Column(merged.cells, merged.codes[self.codes])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,6 @@ from geoaft.data.kinds import (
 )
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError, unknown
-
-Supervised = TypeVar("Supervised", Labelled, Graded)
 
 
 def from_table(table: Table, data: OwnData, sha256: str, numeric_labels: bool) -> Dataset:
@@ -139,7 +137,9 @@ class _Columns:
             "groups": None if self.groups is None else self.groups[rows],
         }
 
-    def _with_columns(self, data: Supervised, owners: list[int]) -> Supervised:
+    def _with_columns[Supervised: (Labelled, Graded)](
+        self, data: Supervised, owners: list[int]
+    ) -> Supervised:
         """The data with its features' names, unless `*` matched one that gives the label away."""
         data = replace(data, columns=tuple(self.table.header[n] for n in owners))
         if owners and self.data.strict:

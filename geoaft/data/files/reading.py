@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -22,8 +22,7 @@ from geoaft.data.kinds import Articles, Dataset
 from geoaft.data.own import OwnData
 from geoaft.errors import InputError, under
 from geoaft.hashing import sha256
-
-T = TypeVar("T")
+lazy from geoaft.data.files.images import from_images
 
 _TEXT = {".txt", ".md"}
 _NOTES = {*_TEXT, ".csv", ".tsv", ".json", ".jsonl", ".xml", ".db", ".ini"}
@@ -106,7 +105,7 @@ def _parsed(data: OwnData, parts: tuple[_Part, ...], numeric_labels: bool) -> Da
 
 
 def _build(data: OwnData, parts: tuple[_Part, ...], digest: str, numeric_labels: bool) -> Dataset:
-    def each(parse: Callable[[Mapping[str, bytes]], T]) -> dict[str, T]:
+    def each[T](parse: Callable[[Mapping[str, bytes]], T]) -> dict[str, T]:
         found = {}
         for part in parts:
             with under(file=part.path):
@@ -123,8 +122,6 @@ def _build(data: OwnData, parts: tuple[_Part, ...], digest: str, numeric_labels:
         joined = embeddings.join_arrays(arrays) if by_split else arrays[""]
         return embeddings.from_arrays(joined, digest, data.strict, numeric_labels)
     if form == "folder of images":
-        from geoaft.data.files.images import from_images
-
         images = {f"{p.split}/{name}".lstrip("/"): image for p in parts for name, image in p.files}
         return from_images(images, digest, data.strict)
     if form == "text":

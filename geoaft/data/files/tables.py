@@ -13,6 +13,8 @@ from pathlib import PurePath
 from statistics import mode
 from typing import Any
 
+lazy from pyarrow import ArrowException, parquet
+
 from geoaft.data.duplicates import plain
 from geoaft.data.files import limits
 from geoaft.data.files.plain_text import decode
@@ -232,8 +234,6 @@ def json_record(line: str | bytes, number: int) -> dict[str, Any]:
 
 
 def _parquet(content: bytes, data: OwnData) -> Table:
-    from pyarrow import ArrowException, parquet
-
     try:
         file = parquet.ParquetFile(io.BytesIO(content))
         limits.refuse_over(limits.EXAMPLES, file.metadata.num_rows, "rows")

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+lazy import pooch
+
 from geoaft import files
 from geoaft.data.sets.catalogue import CATALOGUE, Pinned
 from geoaft.errors import InputError
@@ -17,8 +19,6 @@ PATIENCE = 15
 def folder() -> Path:
     if chosen := os.environ.get("GEOAFT_DATA"):
         return Path(chosen).expanduser()
-    import pooch
-
     return Path(pooch.os_cache("geoaft"))
 
 
@@ -54,8 +54,6 @@ def fetch(file: Pinned) -> bytes:
 
 
 def _download(file: Pinned) -> bytes:
-    import pooch
-
     downloader = pooch.HTTPDownloader(timeout=PATIENCE)
     with TemporaryDirectory() as scratch:
         path = pooch.retrieve(file.url, file.sha256, "file", scratch, downloader=downloader)

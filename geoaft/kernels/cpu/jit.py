@@ -153,5 +153,5 @@ def _compile(function: Any, name: str, signature: Any, **options: Any) -> Any:
     with event.install_listener("numba:compile", _Announcer()):
         try:
             return numba.njit(signature, cache=True, **options)(function)
-        except (OSError, RuntimeError):  # no folder takes the cache, so each process compiles
+        except OSError, RuntimeError:  # no folder takes the cache, so each process compiles
             return numba.njit(signature, **options)(function)

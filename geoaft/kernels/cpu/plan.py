@@ -25,7 +25,7 @@ class View(NamedTuple):
     """How many of the queries' heads share one of these."""
 
     @classmethod
-    def of(cls, tensor: Tensor | None, heads: int) -> "View":
+    def of(cls, tensor: Tensor | None, heads: int) -> View:
         if tensor is None or not tensor.numel():
             return ABSENT
         if not tensor.is_cpu:

@@ -29,13 +29,13 @@ _KEY, _RATE = Slot(2, _ROW), Slot(2, _ROW + 1)
 
 def gelu(x: Tensor, by_tanh: bool = False) -> Tensor:
     """x · Φ(x), or its approximation by tanh."""
-    out: Tensor = _Gelu.apply(x, by_tanh)  # type: ignore[no-untyped-call]
+    out: Tensor = _Gelu.apply(x, by_tanh)
     return out
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     """For 0 < rate < 1. The mask depends on one draw from torch's generator, and is not stored."""
-    out: Tensor = _Dropout.apply(x, rate, int(dropout_seed(x.device)))  # type: ignore[no-untyped-call]
+    out: Tensor = _Dropout.apply(x, rate, int(dropout_seed(x.device)))
     return out
 
 
@@ -133,4 +133,4 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Dropout.apply(grad, *ctx.draw), None, None  # type: ignore[no-untyped-call]
+        return _Dropout.apply(grad, *ctx.draw), None, None

@@ -16,7 +16,7 @@ def fused_scores(score: Score, u: Tensor, v: Tensor) -> Tensor:
     u, v = (x.expand(*torch.broadcast_shapes(u.shape[:2], v.shape[:2]), -1, -1) for x in (u, v))
     signature, parameters = described(score, u, (u, v), None)
     points = (contiguous_rows(for_kernels(x)) for x in (u, v))
-    found: Tensor = _Scores.apply(signature, *points, joined(u, parameters))  # type: ignore[no-untyped-call]
+    found: Tensor = _Scores.apply(signature, *points, joined(u, parameters))
     return found
 
 

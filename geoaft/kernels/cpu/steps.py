@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, stage: Stage) -> "Rows":
+    def of(cls, stage: Stage) -> Rows:
         m, n = len(stage.inputs[0]), len(stage.outputs)
         return cls(*(w.POINTS + size for size in (m, m + n, 2 * m + n, 2 * (m + n))))
 

@@ -61,7 +61,7 @@ def _expanded(program: Program) -> _Terms | None:
             return None
         if len(terms) > 4 * _SIZES[-1]:
             return None
-        found[node] = summed = {}
+        summed = found.setdefault(node, {})
         for key, value in terms:
             summed[key] = summed[key] + value if key in summed else value
     return found[score]

@@ -17,32 +17,32 @@ _FOLDS: dict[str, Callable[..., float]] = {
 class Node:
     """An operation on `args`. An "input" or a "constant" has a `label` in their place."""
 
-    def __init__(self, op: str, args: tuple["Node", ...], label: Any) -> None:
+    def __init__(self, op: str, args: tuple[Node, ...], label: Any) -> None:
         self.op, self.args, self.label = op, args, label
 
-    def __add__(self, other: "Value") -> "Node":
+    def __add__(self, other: Value) -> Node:
         return apply("add", self, other)
 
-    def __sub__(self, other: "Value") -> "Node":
+    def __sub__(self, other: Value) -> Node:
         return apply("subtract", self, other)
 
-    def __rsub__(self, other: float) -> "Node":
+    def __rsub__(self, other: float) -> Node:
         return apply("subtract", other, self)
 
-    def __mul__(self, other: "Value") -> "Node":
+    def __mul__(self, other: Value) -> Node:
         return apply("multiply", self, other)
 
-    def __truediv__(self, other: "Value") -> "Node":
+    def __truediv__(self, other: Value) -> Node:
         """By the inverse, which many quotients may share."""
         return self * apply("inverse", other)
 
-    def __rtruediv__(self, other: float) -> "Node":
+    def __rtruediv__(self, other: float) -> Node:
         return apply("inverse", self) * other
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return apply("negative", self)
 
-    def __abs__(self) -> "Node":
+    def __abs__(self) -> Node:
         return apply("abs", self)
 
     __radd__, __rmul__ = __add__, __mul__

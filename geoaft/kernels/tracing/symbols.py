@@ -15,17 +15,17 @@ from geoaft.kernels.tracing import functions, graph
 _RUN = 8  # a longer sum is cut into runs, which need not wait for each other
 
 
-def _each(function: Callable[..., Any], *values: Any) -> "Symbols":
+def _each(function: Callable[..., Any], *values: Any) -> Symbols:
     arrays = (value.items if isinstance(value, Symbols) else value for value in values)
     return Symbols(np.frompyfunc(function, len(values), 1)(*arrays))
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., "Symbols"]:
+def _method(function: Callable[..., Any]) -> Callable[..., Symbols]:
     return lambda *values: _each(function, *values)
 
 
-def _reduction(function: Callable[..., Any]) -> Callable[..., "Symbols"]:
-    def method(self: "Symbols", dim: int, keepdim: bool = False) -> "Symbols":
+def _reduction(function: Callable[..., Any]) -> Callable[..., Symbols]:
+    def method(self: Symbols, dim: int, keepdim: bool = False) -> Symbols:
         parts, combine = np.split(self.items, self.shape[dim], dim), np.frompyfunc(function, 2, 1)
         runs = [reduce(combine, parts[n : n + _RUN]) for n in range(0, len(parts), _RUN)]
         found = reduce(combine, runs)
@@ -58,22 +58,22 @@ class Symbols:
     power_of_share = _method(functions.power_of_share)
     sum, amax = _reduction(operator.add), _reduction(graph.maximum)
 
-    def clamp(self, min: float | None = None, max: float | None = None) -> "Symbols":
+    def clamp(self, min: float | None = None, max: float | None = None) -> Symbols:
         raised = self if min is None else _each(graph.maximum, self, min)
         return raised if max is None else _each(graph.minimum, raised, max)
 
-    def softmax(self, dim: int) -> "Symbols":
+    def softmax(self, dim: int) -> Symbols:
         shares: Symbols = (self - self.detach().amax(dim, True)).exp()
         return shares / shares.sum(dim, True)
 
-    def __getitem__(self, index: Any) -> "Symbols":
+    def __getitem__(self, index: Any) -> Symbols:
         return Symbols(self.items[index])
 
-    def tensor_split(self, parts: int, dim: int) -> list["Symbols"]:
+    def tensor_split(self, parts: int, dim: int) -> list[Symbols]:
         return [Symbols(part) for part in np.array_split(self.items, parts, dim)]
 
     @staticmethod
-    def cat(parts: Sequence["Symbols"], dim: int) -> "Symbols":
+    def cat(parts: Sequence[Symbols], dim: int) -> Symbols:
         return Symbols(np.concatenate([part.items for part in parts], dim))
 
     @classmethod

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
+lazy from sentence_transformers.base.model import BaseModel
+lazy from sentence_transformers.base.modules import Transformer
 
 from geoaft.errors import InputError
 
@@ -37,9 +39,6 @@ def as_batch(model: Any, batch: Mapping[str, Any] | Sequence[Any]) -> Any:
 def _holder(model: nn.Module) -> nn.Module | None:
     if "sentence_transformers" not in sys.modules:
         return None
-    from sentence_transformers.base.model import BaseModel
-    from sentence_transformers.base.modules import Transformer
-
     if not isinstance(model, BaseModel):
         return None
     holders: list[nn.Module] = [

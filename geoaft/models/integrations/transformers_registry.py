@@ -23,6 +23,9 @@ from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from geoaft.errors import InputError
+lazy from geoaft.models import hub
+lazy from geoaft.models.saving import restore_adapter
+lazy from geoaft.models.unwrapping import ADAPTER
 
 NAME = "geoaft"
 
@@ -74,9 +77,6 @@ class _Restorer(_Unquantised):
 
 
 def _before_weights(quantizer: HfQuantizer, marker: Marker, model: Any, **options: Any) -> None:
-    from geoaft.models import hub
-    from geoaft.models.unwrapping import ADAPTER
-
     del quantizer.preprocess_model
     quantizer.preprocess_model(model, **options)
     later = [rf"\.{re.escape(name)}(\.|$)" for name in (ADAPTER, *marker.peft_adapters)]
@@ -87,8 +87,6 @@ def _before_weights(quantizer: HfQuantizer, marker: Marker, model: Any, **option
 
 
 def _after_weights(quantizer: HfQuantizer, folder: Path, model: Any) -> None:
-    from geoaft.models.saving import restore_adapter
-
     del quantizer.postprocess_model
     quantizer.postprocess_model(model)
     restore_adapter(model, folder)

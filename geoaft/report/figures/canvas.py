@@ -36,9 +36,7 @@ _MEASURED_FONTS = rb"""(?<=font-family: )'DejaVu[\w ',]*(?=[;"][^<>]*>)"""
 _SCREEN_FONTS = b"Helvetica, Arial, sans-serif"
 
 
-def render(
-    draw: Callable[[], Iterable["Canvas"]], formats: Iterable[str]
-) -> list[dict[str, bytes]]:
+def render(draw: Callable[[], Iterable[Canvas]], formats: Iterable[str]) -> list[dict[str, bytes]]:
     """Each part of a figure, by format."""
     style = _STYLE | {"font.family": font.families()}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():

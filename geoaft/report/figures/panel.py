@@ -23,7 +23,7 @@ class Axis:
     is_log: bool = False
 
     @classmethod
-    def linear(cls, values: ArrayLike, most: int = 4) -> "Axis":
+    def linear(cls, values: ArrayLike, most: int = 4) -> Axis:
         low, high = _span(values)
         pad = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 1
         low, high = low - pad, high + pad
@@ -32,7 +32,7 @@ class Axis:
         return cls(low, high, ticks)
 
     @classmethod
-    def log(cls, values: ArrayLike) -> "Axis":
+    def log(cls, values: ArrayLike) -> Axis:
         """Two to four round ticks, however narrow or wide the range."""
         low, high = _span(values, 1)
         pad = max(1.25, (high / low) ** 0.06)
@@ -47,7 +47,7 @@ class Axis:
         return cls(low, high, dict(zip(ticks, labels, strict=True)), is_log=True)
 
     @classmethod
-    def of_levels(cls, labels: Iterable[str]) -> "Axis":
+    def of_levels(cls, labels: Iterable[str]) -> Axis:
         ticks: Ticks = dict(enumerate(labels))
         return cls(-0.5, len(ticks) - 0.5, ticks)
 

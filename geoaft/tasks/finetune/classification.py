@@ -39,7 +39,7 @@ class Classification(PooledFineTuning[Labelled]):
             raise InputError("these classes have no parents; name a `parent` column", "two_level")
         super().check_data()
 
-    def problem(self, streams: Sequence[Stream]) -> "ClassificationProblem":
+    def problem(self, streams: Sequence[Stream]) -> ClassificationProblem:
         return ClassificationProblem(self, streams)
 
 

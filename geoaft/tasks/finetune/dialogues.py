@@ -23,7 +23,7 @@ class Dialogues(Inputs):
         self.lengths = torch.tensor([len(p) + (len(r) - 1) * (start is None) for p, r in pairs])
 
     @classmethod
-    def of(cls, backbone: Any, prompts: list[str], responses: list[str], chat: bool) -> "Dialogues":
+    def of(cls, backbone: Any, prompts: list[str], responses: list[str], chat: bool) -> Dialogues:
         """Each response ends with the token that should end it."""
         tokenizer, config = backbone.tokenizer, backbone.config
         if (end := tokenizer.eos_token_id) is None:

@@ -92,7 +92,7 @@ class Generation(FineTuning[Prompted]):
     def scoring_steps(self) -> float:
         return 4 * super().scoring_steps()
 
-    def problem(self, streams: Sequence[Stream]) -> "GenerationProblem":
+    def problem(self, streams: Sequence[Stream]) -> GenerationProblem:
         return GenerationProblem(self, streams)
 
     def blank_head(self) -> nn.Module:

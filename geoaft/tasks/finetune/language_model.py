@@ -87,7 +87,7 @@ class LanguageModel(FineTuning[Articles]):
     def batches_per_epoch(self) -> float:
         return len(self.examples("train").articles) / self.batch_size
 
-    def problem(self, streams: Sequence[Stream]) -> "LanguageModelProblem":
+    def problem(self, streams: Sequence[Stream]) -> LanguageModelProblem:
         return LanguageModelProblem(self, streams)
 
     def blank_head(self) -> Head:

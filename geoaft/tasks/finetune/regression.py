@@ -31,7 +31,7 @@ class Regression(PooledFineTuning[Graded]):
     def outputs(self) -> int:
         return 1
 
-    def problem(self, streams: Sequence[Stream]) -> "RegressionProblem":
+    def problem(self, streams: Sequence[Stream]) -> RegressionProblem:
         return RegressionProblem(self, streams)
 
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import torch
 from pydantic import Field, WrapValidator
@@ -25,10 +25,9 @@ from geoaft.tasks.recipe import BEFORE_RECIPES, FineTuningRecipe
 from geoaft.tasks.split_data import D
 from geoaft.tasks.streams import Stream, batch_orders
 from geoaft.tasks.task import FROZEN_BYTES, Problem, Steps, trainable
-
-if TYPE_CHECKING:  # these load transformers, which takes seconds
-    from geoaft.models.backbone import Backbone
-    from geoaft.tasks.finetune.model import HeadOnly
+lazy from geoaft.models.backbone import Backbone
+lazy from geoaft.tasks.finetune.dry_run import behaviour, made_up_states
+lazy from geoaft.tasks.finetune.model import AdaptedModel, HeadOnly
 
 _CALIBRATION_TOKENS = 1024
 _VALUES_A_TOKEN = 8
@@ -66,7 +65,7 @@ class FineTuning(DatasetTask[D]):
         return self.examples("test")
 
     @property
-    def backbone(self) -> "Backbone":
+    def backbone(self) -> Backbone:
         return self.encoder.backbone
 
     @property
@@ -91,9 +90,7 @@ class FineTuning(DatasetTask[D]):
         calibration: Packed | None,
         blank: bool = False,
         kind: str = "",
-    ) -> "HeadOnly":
-        from geoaft.tasks.finetune.model import AdaptedModel, HeadOnly
-
+    ) -> HeadOnly:
         if (layers := self.layers_run(method)) == 0:
             return HeadOnly(head)
         top = None if layers or self.layers == "all" else self.layers
@@ -101,7 +98,7 @@ class FineTuning(DatasetTask[D]):
             self._network(layers, blank), head, method, generator, calibration, top, kind
         )
 
-    def blank_model(self, method: Method) -> "HeadOnly":
+    def blank_model(self, method: Method) -> HeadOnly:
         return self.build(
             method, self.blank_head(), torch.Generator(), None, not method.reads_weights()
         )
@@ -174,8 +171,6 @@ class FineTuning(DatasetTask[D]):
         return float(self.timing_proxy().feed("train").inputs.lengths.float().mean())
 
     def _behaviour(self, method: Method) -> str:
-        from geoaft.tasks.finetune.dry_run import behaviour, made_up_states
-
         if self.layers_run(method):
             packed = made_up_states(self.backbone.config.hidden_size, self.device)
         else:
@@ -212,7 +207,7 @@ class FineTuningProblem(Problem):
     def fit_start(self) -> Tensors:
         return {}
 
-    def model(self, method: Method, fit: int, kind: str = "") -> "HeadOnly":
+    def model(self, method: Method, fit: int, kind: str = "") -> HeadOnly:
         task, generator = self.task, self.streams[fit].generator("start")
         # The cached states are made here, and so never under a training step's autocast.
         self.feed.below(layers := task.layers_run(method))

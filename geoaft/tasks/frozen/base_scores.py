@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+lazy from sklearn.covariance import ledoit_wolf
 
 from geoaft.methods.fixed_score import BaseScore, ScoreName
 
@@ -19,8 +20,6 @@ def fit_to_training(score: BaseScore, name: ScoreName, queries: Tensor, targets:
 
 def lda_whitening(features: Tensor, labels: Tensor) -> Tensor:
     """Σ^(−1/2) for Ledoit and Wolf's within-class covariance, scaled to keep a mean square of 1."""
-    from sklearn.covariance import ledoit_wolf
-
     features, labels = features.double().cpu(), labels.cpu()
     counts = labels.bincount().clamp(min=1).unsqueeze(1)
     means = features.new_zeros(len(counts), features.shape[1]).index_add(0, labels, features)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,16 +13,14 @@ from geoaft.methods.scorer import Scorer
 from geoaft.tasks.frozen.matching import Matches, Matching
 from geoaft.tasks.labels import class_metrics, log_loss
 from geoaft.tasks.streams import Stream, batch_orders
-
-if TYPE_CHECKING:
-    from geoaft.tasks.frozen.prototype import Prototype
+lazy from geoaft.tasks.frozen.prototype import Prototype
 
 _EPISODES = 32
 """Supports that a few-shot fit cycles through while it trains."""
 
 
 class NearestMean(Matching):
-    task: "Prototype"
+    task: Prototype
 
     def keys_and_truth(self, split: SplitName) -> tuple[Tensor, Rows]:
         task, data = self.task, self.task.split_data

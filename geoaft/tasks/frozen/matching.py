@@ -40,11 +40,11 @@ class Matches(NamedTuple):
         stride = 1 + self.queries.shape[2] * self.keys.shape[2] // _PAIRS_AT_ONCE
         return self.queries[:, :, ::stride], self.keys
 
-    def of_fit(self, fit: int) -> "Matches":
+    def of_fit(self, fit: int) -> Matches:
         one = slice(fit, fit + 1)
         return Matches(self.queries[:, one], self.keys[:, one], self.truth[one])
 
-    def parts(self, fewest: int) -> Iterator["Matches"]:
+    def parts(self, fewest: int) -> Iterator[Matches]:
         count = max(fewest, _PAIRS_AT_ONCE // self.keys.shape[2])
         for queries, truth in zip(
             self.queries.split(count, 2), self.truth.split(count, 1), strict=True
@@ -102,7 +102,7 @@ class FrozenFeatures(DatasetTask[D]):
     def values_per_step(self) -> int:
         return self.key_count * max(self.batch_size, self.features.components)
 
-    def test_split(self, problem: "Matching") -> Matches:
+    def test_split(self, problem: Matching) -> Matches:
         return problem.matches("test")
 
     def blank_model(self, method: Method) -> Scorer:

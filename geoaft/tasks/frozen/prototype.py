@@ -116,7 +116,7 @@ class Prototype(FrozenFeatures[Labelled]):
         unshared = {"test_examples": None, "test_rows": None} if self.redraw_classes else {}
         return super().facts().model_copy(update=unshared)
 
-    def timing_proxy(self) -> "Prototype":
+    def timing_proxy(self) -> Prototype:
         return super().timing_proxy().changed(shots=self.shots and 1)
 
     @property

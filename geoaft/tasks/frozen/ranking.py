@@ -61,7 +61,7 @@ class RankingTask(FrozenFeatures[D]):
     def key_count(self) -> int:
         return len(self.candidates)
 
-    def problem(self, streams: Sequence[Stream]) -> "Ranking":
+    def problem(self, streams: Sequence[Stream]) -> Ranking:
         return Ranking(self, streams)
 
 

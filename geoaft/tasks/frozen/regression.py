@@ -40,7 +40,7 @@ class FeatureRegression(FrozenFeatures[Graded]):
     def key_count(self) -> int:
         return min(self.keys, len(self.division.train))
 
-    def problem(self, streams: Sequence[Stream]) -> "KernelRegression":
+    def problem(self, streams: Sequence[Stream]) -> KernelRegression:
         return KernelRegression(self, streams)
 
 

@@ -80,17 +80,17 @@ class Jepa(DatasetTask[Labelled]):
     def channels(self) -> int:
         return 1 if self.dataset.inputs[0].ndim == 2 else 3
 
-    def problem(self, streams: Sequence[Stream]) -> "Prediction":
+    def problem(self, streams: Sequence[Stream]) -> Prediction:
         return Prediction(self, streams[0])
 
-    def test_split(self, problem: "Prediction") -> Images:
+    def test_split(self, problem: Prediction) -> Images:
         return self.images("test")
 
     def check_method(self, method: Method) -> None:
         if type(method) is Predictor and method.model_fields_set <= {"lr"}:
             raise InputError("it would run as `base`; set `distance`, `extra_units` or `trains`")
 
-    def blank_model(self, method: Method) -> "Learner":
+    def blank_model(self, method: Method) -> Learner:
         return Learner(self, method, torch.Generator())
 
     @memoized

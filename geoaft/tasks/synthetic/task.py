@@ -118,10 +118,10 @@ class Synthetic(Task):
             self.build_teacher(torch.Generator())  # a family may refuse its size
         return DataFacts()
 
-    def problem(self, streams: Sequence[Stream]) -> "Imitation":
+    def problem(self, streams: Sequence[Stream]) -> Imitation:
         return Imitation(self, streams)
 
-    def test_split(self, problem: "Imitation") -> Sequences:
+    def test_split(self, problem: Imitation) -> Sequences:
         return problem.draw("test", self.test_sequences)
 
     def blank_model(self, method: Method) -> Scorer:
