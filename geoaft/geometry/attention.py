@@ -65,7 +65,7 @@ def attention(
     with full_precision(q, k) as (wide_q, wide_k):
         form = residual.form(wide_q, wide_k, support)
         if isinstance(form, Bilinear):
-            if is_plain:
+            if is_plain and context.scale:  # the term is divided by it
                 return _by_sdpa(q, centred(q, k, context.scale), v, form, context)
             form = _as_pairwise(form, wide_q, wide_k)
         out = _by_blocks(wide_q, wide_k, v.to(wide_q.dtype), form, context)

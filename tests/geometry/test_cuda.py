@@ -11,10 +11,10 @@ from geoaft.registry import REGISTRY
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def _results(residual, inputs, mask, device, dtype, **options):
+def _results(residual, inputs, mask, device, dtype):
     residual = deepcopy(residual).to(device, torch.promote_types(dtype, torch.float32))
     *inputs, weights = (x.to(device, dtype).requires_grad_() for x in inputs)
-    out = geoaft.attention(*inputs, residual, mask.to(device), is_causal=True, **options)
+    out = geoaft.attention(*inputs, residual, mask.to(device), is_causal=True)
     wanted = [*inputs, *residual.parameters()]
     return [x.detach().cpu().double() for x in (out, *torch.autograd.grad(out, wanted, weights))]
 
@@ -31,20 +31,6 @@ def test_a_gpu_gives_the_cpus_outputs_and_gradients(family, dtype, tolerance):
     expected = _results(residual, inputs, mask, "cpu", torch.float64)
     for ours, right in zip(found, expected, strict=True):
         assert (ours - right).norm() <= tolerance * max(right.norm(), 1)
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-@pytest.mark.parametrize(("family", "m"), [("squared_l2", 8), ("mahalanobis", 18), ("l2", 8)])
-def test_in_half_precision_a_distance_is_right_far_from_the_origin(family, m, dtype):
-    inputs = torch.randn(4, 2, 3, 70, 32)
-    inputs[:2] += 10 * torch.randn(32)
-    residual = geoaft.GeometryResidual(family, 3, 32, m)
-    residual.gate.data.fill_(0.3)
-    inputs, mask = inputs.to(dtype), torch.ones(1, dtype=torch.bool)
-    found = _results(residual, inputs, mask, "cuda", dtype, scale=0.0)
-    expected = _results(residual, inputs, mask, "cpu", torch.float64, scale=0.0)
-    for ours, right in zip(found, expected, strict=True):
-        assert (ours - right).norm() <= 8e-2 * max(right.norm(), 1)
 
 
 def test_a_training_step_can_be_captured_in_a_cuda_graph():

@@ -44,4 +44,23 @@ def take_the_cuda_route():
 def interprets():
     os.environ["TRITON_INTERPRET"] = "1"
     warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's remarks on each inf and NaN
+    _teach_the_interpreter_bfloat16()
     take_the_cuda_route()
+
+
+def _teach_the_interpreter_bfloat16():
+    """It multiplies the bits as integers, and truncates where a GPU rounds."""
+    import triton.language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    dot, cast = InterpreterBuilder.create_dot, InterpreterBuilder.cast_impl
+
+    def rounding_cast(builder, x, to):
+        if to.scalar != tl.bfloat16:
+            return cast(builder, x, to)
+        return TensorHandle(torch.tensor(x.data).bfloat16().view(torch.uint16).numpy(), to.scalar)
+
+    def widening_dot(builder, a, b, *rest):
+        return dot(builder, cast(builder, a, tl.float32), cast(builder, b, tl.float32), *rest)
+
+    InterpreterBuilder.create_dot, InterpreterBuilder.cast_impl = widening_dot, rounding_cast

@@ -103,8 +103,6 @@ def test_a_closed_gate_gives_plain_attention_and_still_gets_a_gradient(backend):
     ("dtype", "tolerance"), [(torch.float16, 3e-3), (torch.bfloat16, 3e-2)], ids=str
 )
 def test_half_precision_is_kept_and_is_right_to_its_round_off(backend, dtype, tolerance):
-    if backend.process is not None and dtype == torch.bfloat16:
-        pytest.skip("Triton's interpreter cannot multiply bfloat16")
     case = plain_case(40, 70, d=32, width=32).with_dtype(dtype)
     results = run(backend, case)
     assert results["out"].dtype == dtype

@@ -96,11 +96,11 @@ def test_a_forward_and_backward_pass_launch_at_most_twelve_kernels(h100, family)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["lp", "mixed_curvature", "dynamic"])
+@pytest.mark.parametrize("family", ["lp", "mixed_curvature", "dynamic", "squared_l2"])
 def test_kernels_compile_for_hopper_with_tensor_cores_and_without_atomics(h100, family):
     found = h100(binaries, family, width=32, m=3, key_heads=2, **_every_rule())
     for name, ptx, shared_bytes in found:
-        assert ("wgmma" in ptx) == (name in ("forward", "backward"))
+        assert ("wgmma" in ptx) == (name in ("forward", "backward", "over_tokens"))
         assert not re.search(r"\b(atom|red)\.", ptx)
         assert shared_bytes <= H100_SHARED_BYTES
     assert len(found) >= 6

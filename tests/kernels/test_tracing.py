@@ -10,8 +10,6 @@ from geoaft.geometry.vectors import power_of_share
 from geoaft.kernels.cpu.scores import fused_scores
 from geoaft.kernels.cuda.products import in_bfloat16_products
 from geoaft.kernels.formula import Formula
-from geoaft.kernels.tracing.gradients import gradients
-from geoaft.kernels.tracing.graph import ONE, in_order
 from geoaft.kernels.tracing.program import program_of
 from tests.geometry.residuals import HEADS, every_family, opened
 
@@ -55,10 +53,10 @@ def test_what_depends_on_one_token_is_computed_outside_the_pairs():
     assert program.pairs.outputs[0].op == "add"
 
 
-def _with_gradients(device, residual, tensors, dtype):
-    residual = deepcopy(residual).to(device, dtype)
+def _with_gradients(device, residual, tensors, dtype, scale=None):
+    residual = deepcopy(residual).to(device, torch.promote_types(dtype, torch.float32))
     q, k, v, upstream = (x.to(device, dtype).requires_grad_() for x in tensors)
-    out = geoaft.attention(q, k, v, residual, is_causal=True)
+    out = geoaft.attention(q, k, v, residual, is_causal=True, scale=scale)
     grads = torch.autograd.grad(out, (q, k, v, *residual.parameters()), upstream)
     return [x.detach().double().cpu() for x in (out, *grads)]
 
@@ -73,6 +71,29 @@ def test_every_family_matches_float64_in_triton(triton, family):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "m", "shift"),
+    [
+        *((family, 8, 0) for family in ("dot", "cosine", "local_metric")),
+        ("squared_l2", 8, 10),
+        ("mahalanobis", 3, 10),
+        ("squared_l2", 18, 10),
+        ("squared_l2", 24, 10),  # too many terms for the tensor cores
+    ],
+)
+def test_polynomials_are_right_in_half_precision_far_from_zero(triton, family, m, shift):
+    dtype = torch.float16 if family == "cosine" else torch.bfloat16
+    tensors = torch.randn(4, 1, 1, 70, 32)
+    tensors[:2] += shift * torch.randn(32)
+    residual, tensors = geoaft.GeometryResidual(family, 1, 32, m), tensors.to(dtype)
+    residual.gate.data.fill_(0.3)
+    found = triton.call(_with_gradients, residual, tensors, dtype, 0.0)
+    exact = _with_gradients("cpu", residual, tensors, torch.float64, 0.0)
+    for ours, right in zip(found, exact, strict=True):
+        assert (ours - right).norm() <= 8e-2 * max(right.norm(), 1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "slope"), [(1, 1), (1, -1), (8, 1), (8, -1)])
 def test_in_triton_too_p_can_leave_a_bound_but_not_cross_it(triton, start, slope):
     is_outward = (start == 1) == (slope > 0)
@@ -83,47 +104,6 @@ def _slope_at_a_bound(device, start, slope):
     family = geoaft.GeometryResidual("lp", 1, 2, 2, p=start).family.to(device)
     (log_p,) = family.score_formula().parameters
     return torch.autograd.grad(slope * log_p.sum(), family.log_p)[0].item()
-
-
-def _evaluated(nodes, values):
-    operations = {
-        "add": torch.add,
-        "subtract": torch.sub,
-        "multiply": torch.mul,
-        "negative": torch.neg,
-        "bfloat16": lambda x: x.bfloat16().double(),
-        "with_slopes": lambda value, *_: value,
-    }
-    for node in in_order(nodes, values := dict(values)):
-        given = [values[arg] for arg in node.args]
-        values[node] = operations[node.op](*given) if given else torch.tensor(node.label).double()
-    return torch.stack([values[node].expand(()) for node in nodes])
-
-
-@pytest.mark.parametrize("family", ["dot", "squared_l2", "mahalanobis"])
-def test_a_polynomial_in_bfloat16_products_keeps_its_value_and_slopes_far_from_zero(family):
-    score = geoaft.GeometryResidual(family, 1, 8, 3).family.score_formula()
-    exact = program_of(score.signature(3, 3))
-    (u, parameters), (v, _) = exact.queries.inputs, exact.keys.inputs
-    values = {
-        x: torch.randn(()).double() + 5 * (x not in parameters) for x in (*u, *v, *parameters)
-    }
-
-    def results(program):
-        features = program.queries.outputs, program.keys.outputs
-        slopes = gradients(
-            [*features[0], *features[1]],
-            [x for side in program.pairs.gradients(*program.pairs.inputs, [ONE]) for x in side],
-            values,
-        )
-        found = _evaluated([*features[0], *features[1]], values)
-        held = found if program is exact else found.bfloat16().double()
-        slots = dict(zip([x for side in program.pairs.inputs for x in side], held, strict=True))
-        return _evaluated([*program.pairs.outputs, *slopes], values | slots)
-
-    torch.testing.assert_close(
-        results(in_bfloat16_products(exact)), results(exact), atol=1e-2, rtol=0
-    )
 
 
 def test_a_score_that_is_no_polynomial_has_no_products():
