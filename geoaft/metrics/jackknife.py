@@ -10,7 +10,7 @@ from geoaft.metrics.aggregations import AGGREGATIONS, Array
 PREDICTION, TARGET, UNIT = "prediction", "target", "unit"
 """The names of what a store keeps for each example, to compute these metrics from."""
 MOST_GROUPS = 500
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**17  # larger arrays leave the cache
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,10 @@ def _kinds(study: Study) -> Table:
 
 if __name__ == "__main__":
     try:
-        for path, content in documents(Path()).items():
+        written = documents(Path())
+        for path in set(MAP.parent.glob(f"{MAP.stem}-*.svg")) - written.keys():
+            path.unlink()
+        for path, content in written.items():
             files.write(path, content)
             print(f"Wrote {path}")
     except (InputError, OSError) as error:
