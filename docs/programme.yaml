@@ -13,4 +13,6 @@ reported:
 superseded:
   digits: embeddings
   frozen-features: embeddings
+  precision: constraints
   pretrained-text: text-suite
+  scale: constraints
