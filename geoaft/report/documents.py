@@ -104,7 +104,7 @@ def _kinds(study: Study) -> Table:
 if __name__ == "__main__":
     try:
         written = documents(Path())
-        for path in set(MAP.parent.glob(f"{MAP.stem}-*.svg")) - written.keys():
+        for path in set(MAP.parent.glob(f"{MAP.stem}-[0-9]*.svg")) - written.keys():
             path.unlink()
         for path, content in written.items():
             files.write(path, content)
