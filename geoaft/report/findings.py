@@ -130,7 +130,7 @@ def _against_lora(group: Judged) -> str:
             tiles.append(strongest(own))
     wins = sum(tile.verdict == METHOD_BETTER for tile in tiles)
     if not wins:
-        return "It never beats LoRA." if tiles else ""
+        return "It never beats the strongest LoRA." if tiles else ""
     return f"It beats LoRA in {_share(wins, len(tiles))}."
 
 
